@@ -1,0 +1,52 @@
+"""Label every pixel of a photo as a known object, background stuff, or an unknown object."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+# The Hub's client reads this when it is first imported.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+if TYPE_CHECKING:
+    from wildseg.classes import Category, ClassTable
+    from wildseg.datasets.checking import check
+    from wildseg.errors import WildsegError
+    from wildseg.evidence import Objects, PixelProbs
+    from wildseg.inference.batch import segment
+    from wildseg.inference.model import Model, load
+    from wildseg.metrics.evaluation import evaluate
+    from wildseg.scene import Scene, Segment
+    from wildseg.training.run import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "Category", "ClassTable", "Model", "Objects", "PixelProbs", "Scene", "Segment", "WildsegError",
+    "check", "evaluate", "load", "segment", "train",
+]  # fmt: skip
+
+# Imported on first use, because torch takes seconds.
+_MODULES = {
+    "Category": "classes",
+    "ClassTable": "classes",
+    "Model": "inference.model",
+    "Objects": "evidence",
+    "PixelProbs": "evidence",
+    "Scene": "scene",
+    "Segment": "scene",
+    "WildsegError": "errors",
+    "check": "datasets.checking",
+    "evaluate": "metrics.evaluation",
+    "load": "inference.model",
+    "segment": "inference.batch",
+    "train": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'wildseg' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"wildseg.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

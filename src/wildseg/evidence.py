@@ -1,0 +1,49 @@
+"""What a network hands to the merge: pixel probabilities and decided objects."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+UNKNOWN_INDEX = -1
+THING_CHANNEL = 0
+
+
+@dataclass(frozen=True, eq=False)
+class PixelProbs:
+    """Normalised class probabilities at reduced resolution.
+
+    `probs` is (1 + S + 1, h, w) float32: any thing, the S stuff classes, then void.
+    `extent_hw` is the share of the grid's height and width that the image covers; the rest is padding.
+    """
+
+    probs: np.ndarray
+    extent_hw: tuple[float, float] = (1.0, 1.0)
+
+    def __post_init__(self) -> None:
+        if self.probs.ndim != 3 or len(self.probs) < 2:
+            raise ValueError(f"probs must be (1 + S + 1, h, w), not {self.probs.shape}")
+
+    @property
+    def void_channel(self) -> int:
+        return len(self.probs) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Objects:
+    """The N objects that the decision accepted.
+
+    Each mask is a small grid that spans its own window, so memory does not grow with the photo.
+    """
+
+    windows_xyxy: np.ndarray  # (N, 4), as shares of the image's width and height; may overhang it
+    mask_probs: np.ndarray  # (N, m, m) float32
+    class_indices: np.ndarray  # (N,): an index into the things, or UNKNOWN_INDEX
+    scores: np.ndarray  # (N,) in 0..1
+    embeddings: np.ndarray  # (N, D), unit length; comparable within one model only
+
+    def __post_init__(self) -> None:
+        if any(len(getattr(self, column.name)) != len(self) for column in fields(self)):
+            raise ValueError("every field of Objects needs one row an object")
+
+    def __len__(self) -> int:
+        return len(self.scores)

@@ -1,0 +1,62 @@
+"""JSON, and files that are either whole or absent."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from wildseg.errors import WildsegError, reason
+
+MAX_JSON_BYTES = 2 * 2**30  # full COCO's largest file has 0.45 GiB
+
+PathLike = str | os.PathLike[str]
+
+
+def read_json(path: Path) -> Any:
+    try:
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise WildsegError(f"{path}: larger than the limit of {MAX_JSON_BYTES // 2**30} GiB for JSON")
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise WildsegError(f"{path}: {reason(error)}") from error
+    except (ValueError, RecursionError) as error:
+        raise WildsegError(f"{path}: not valid JSON ({reason(error)})") from error
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` only if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{digest(path.name)}.{os.getpid()}.partial")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any, *, indent: int | None = None) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(json.dumps(content, indent=indent) + "\n", encoding="utf-8")
+
+
+def digest(*parts: object) -> str:
+    """A short hash of values that have a stable repr."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def stamp(path: Path) -> str:
+    """A hash that changes when the file is moved or rewritten."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise WildsegError(f"{path}: {reason(error)}") from error
+    return digest(str(path.resolve()), status.st_size, status.st_mtime_ns)
+
+
+def visible_entries(folder: Path) -> list[Path]:
+    """What a folder holds, less the dot-files that systems and tools leave."""
+    return sorted(entry for entry in folder.glob("*") if not entry.name.startswith("."))

@@ -1,0 +1,35 @@
+"""Find the images in a folder."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from wildseg.media.images import IMAGE_SUFFIXES
+
+
+def find_images(folder: Path, *, skip: Callable[[Path], bool] = lambda _: False) -> list[Path]:
+    """Images at any depth, in natural order (2 before 10), less system files and `skip`ped sub-folders."""
+    found, visited = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        if here.resolve() in visited:  # a link back into the tree
+            folders.clear()
+            continue
+        visited.add(here.resolve())
+        folders[:] = sorted(name for name in folders if not _is_system(name) and not skip(here / name))
+        found += [
+            here / name
+            for name in names
+            if not _is_system(name) and Path(name).suffix.lower() in IMAGE_SUFFIXES
+        ]
+    return sorted(found, key=_natural_key)
+
+
+def _is_system(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+
+def _natural_key(path: Path) -> tuple[list[int | str], Path]:
+    pieces = re.split(r"([0-9]+)", path.as_posix().casefold())
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], path

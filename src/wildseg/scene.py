@@ -1,0 +1,112 @@
+"""The answer for one image."""
+
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from PIL import Image
+
+from wildseg.classes import Category
+
+VOID_ID = 0
+
+
+@dataclass(frozen=True)
+class Segment:
+    """One object, or all of one stuff class. `bbox` is (x, y, width, height) in pixels."""
+
+    id: int
+    category: Category
+    score: float = 1.0
+    area: int = 0
+    bbox: tuple[float, float, float, float] = (0, 0, 0, 0)
+    iscrowd: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.category.name
+
+    @property
+    def category_id(self) -> int:
+        return self.category.id
+
+    @property
+    def isthing(self) -> bool:
+        return self.category.isthing
+
+    @property
+    def is_unknown(self) -> bool:
+        return self.category.is_unknown
+
+    @property
+    def xyxy(self) -> tuple[float, float, float, float]:
+        x, y, width, height = self.bbox
+        return x, y, x + width, y + height
+
+    def measured(self, mask: np.ndarray, left: int = 0, top: int = 0) -> "Segment":
+        """This segment with the area and box of `mask`, (h, w) bool, whose corner is at (left, top)."""
+        rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+        if not len(rows):
+            return replace(self, area=0, bbox=(0, 0, 0, 0))
+        x, y = int(columns[0]), int(rows[0])
+        bbox = (left + x, top + y, int(columns[-1]) - x + 1, int(rows[-1]) - y + 1)
+        return replace(self, area=int(np.count_nonzero(mask)), bbox=bbox)
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """An id map and its segments.
+
+    `ids` is (H, W) int32: each pixel holds its segment's id, or 0 for void.
+    `image` is the upright photo, (H, W, 3) uint8 RGB, where there is one.
+    """
+
+    ids: np.ndarray = field(repr=False)
+    segments: tuple[Segment, ...]
+    image: np.ndarray | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.ids.ndim != 2 or self.ids.dtype != np.int32:
+            raise ValueError(f"ids must be (H, W) int32, not {self.ids.shape} {self.ids.dtype}")
+        if len({segment.id for segment in self.segments if segment.id > VOID_ID}) != len(self.segments):
+            raise ValueError("segment ids must be positive and distinct")
+        if self.image is not None and self.image.shape != (*self.ids.shape, 3):
+            raise ValueError(f"an image of shape {self.image.shape} does not fit ids of {self.ids.shape}")
+
+    @property
+    def unknowns(self) -> tuple[Segment, ...]:
+        """The objects that belong to no known class."""
+        return tuple(segment for segment in self.segments if segment.is_unknown)
+
+    def mask(self, segment: Segment) -> np.ndarray:
+        """(H, W) bool."""
+        return self.ids == segment.id
+
+    def positions(self) -> np.ndarray:
+        """(H, W) int32: 1 + the place of each pixel's segment in `segments`, and 0 for void."""
+        return renumber(self.ids, (segment.id for segment in self.segments))
+
+    def draw(self) -> Image.Image:
+        """The overlay: tinted, outlined and labelled segments, with unknown objects hatched."""
+        from wildseg.media.overlay import draw_overlay  # it imports this module
+
+        return draw_overlay(self)
+
+    def _repr_jpeg_(self) -> bytes:
+        """What a notebook shows."""
+        overlay, encoded = self.draw(), io.BytesIO()
+        overlay.thumbnail((1280, 1280))
+        overlay.save(encoded, "JPEG", quality=90)
+        return encoded.getvalue()
+
+
+def renumber(ids: np.ndarray, listed: Iterable[int]) -> np.ndarray:
+    """Map the listed ids to 1, 2, ... in their order, and any other id to 0."""
+    # Id maps are long runs of one value, so looking up each run beats looking up each pixel.
+    flat = ids.ravel()
+    starts = np.concatenate(([0], np.flatnonzero(flat[1:] != flat[:-1]) + 1))
+    values, value_of_run = np.unique(flat[starts], return_inverse=True)
+    places = {segment_id: place for place, segment_id in enumerate(listed, 1)}
+    numbers = np.array([places.get(value, 0) for value in values.tolist()], np.int32)
+    return np.repeat(numbers[value_of_run], np.diff(starts, append=flat.size)).reshape(ids.shape)
