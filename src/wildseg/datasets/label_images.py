@@ -1,0 +1,48 @@
+"""PNG files whose pixels are labels."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from wildseg.errors import WildsegError
+from wildseg.files import atomic
+from wildseg.media.images import open_image
+
+
+def read_ids(path: Path) -> np.ndarray:
+    """(H, W) int32 from a COCO panoptic PNG, where id = R + 256 G + 65536 B."""
+    with open_image(path) as image:
+        if image.mode in ("L", "I", "I;16"):
+            return np.asarray(image).astype(np.int32)
+        return _packed(np.asarray(image.convert("RGB")))
+
+
+def write_ids(path: Path, ids: np.ndarray) -> None:
+    rgba = np.ascontiguousarray(ids, "<i4").view(np.uint8).reshape(*ids.shape, 4)
+    encoded = cv2.imencode(".png", cv2.cvtColor(rgba, cv2.COLOR_RGBA2BGR))[1]
+    with atomic(path) as scratch:
+        scratch.write_bytes(encoded.tobytes())
+
+
+def read_class_values(path: Path, value_of_colour: dict[int, int]) -> np.ndarray:
+    """(H, W) int32 from a class mask: grey levels, palette indices, or colours that the classes list."""
+    with open_image(path) as image:
+        if image.format == "JPEG":
+            raise WildsegError(f"{path}: JPEG compression changes a mask's values; save masks as PNG")
+        if len(image.getbands()) == 1 and not (image.mode == "P" and value_of_colour):
+            return np.asarray(image).astype(np.int32)
+        rgb = np.asarray(image.convert("RGB"))
+    if not value_of_colour:
+        if (rgb == rgb[..., :1]).all():
+            return rgb[..., 0].astype(np.int32)
+        raise WildsegError(f"{path}: the mask is in colour; give each class its color in classes.json")
+    colours, places = np.unique(_packed(rgb), return_inverse=True)
+    for colour in set(colours.tolist()) - value_of_colour.keys() - {0, 0xFFFFFF}:
+        raise WildsegError(f"{path}: the colour {list(colour.to_bytes(3, 'little'))} belongs to no class")
+    values = np.array([value_of_colour.get(colour, -1) for colour in colours.tolist()], np.int32)
+    return values[places].reshape(rgb.shape[:2])
+
+
+def _packed(rgb: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA).view("<i4")[..., 0] & 0xFFFFFF

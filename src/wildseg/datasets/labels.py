@@ -1,0 +1,162 @@
+"""Turn a sample's annotations into pixels."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from wildseg.datasets.label_images import read_class_values, read_ids
+from wildseg.datasets.mask_folders import IGNORED_VALUES
+from wildseg.datasets.samples import Annotation, Sample
+from wildseg.errors import WildsegError, reason
+from wildseg.media.images import MAX_PIXELS, upright_size_hw
+from wildseg.scene import Scene, Segment
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One image's truth. Areas and boxes come from the pixels, whatever the file states."""
+
+    scene: Scene
+    labels_background: bool
+    boxed_ids: frozenset[int] = frozenset()  # segments that have no mask: their pixels are their box
+    unlisted_ids: tuple[int, ...] = ()  # in a panoptic PNG but not in the annotations, and so void
+
+    def resized(self, size_hw: tuple[int, int]) -> "Labels":
+        """Boxes are scaled and not measured again, so that they keep their precision."""
+        (height, width), ids = size_hw, self.scene.ids
+        across, down = width / ids.shape[1], height / ids.shape[0]
+        segments = tuple(
+            replace(s, bbox=(s.bbox[0] * across, s.bbox[1] * down, s.bbox[2] * across, s.bbox[3] * down))
+            for s in self.scene.segments
+        )
+        ids = cv2.resize(ids, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        return replace(self, scene=Scene(ids, segments))
+
+
+def read_labels(sample: Sample) -> Labels:
+    if sample.label_format == "instances":
+        return _paint_instances(sample)
+    if sample.label_format == "classes":
+        return Labels(_split_class_mask(sample), labels_background=True)
+    ids = read_ids(sample.label_path)
+    listed = Scene(ids, tuple(_segment(annotation) for annotation in sample.annotations))
+    positions = listed.positions()
+    unlisted = (positions == 0) & (ids != 0)
+    unlisted_ids = tuple(np.unique(ids[unlisted]).tolist())
+    ids[unlisted] = 0
+    return Labels(Scene(ids, _measured(listed.segments, positions)), True, unlisted_ids=unlisted_ids)
+
+
+def check_same_size(sample: Sample, labels: Labels, image_hw: tuple[int, ...]) -> None:
+    (height, width), (label_height, label_width) = image_hw, labels.scene.ids.shape
+    if (height, width) != (label_height, label_width):
+        raise WildsegError(
+            f"{sample.image_path} is {width}x{height} when upright, "
+            f"but its labels in {sample.label_path} are {label_width}x{label_height}"
+        )
+
+
+def _segment(annotation: Annotation) -> Segment:
+    return Segment(annotation.id, annotation.category, iscrowd=annotation.iscrowd)
+
+
+def _measured(segments: tuple[Segment, ...], positions: np.ndarray) -> tuple[Segment, ...]:
+    """Measure every segment in one pass over the rows' runs, however many segments there are."""
+    height, width = positions.shape
+    begins = np.ones(positions.shape, bool)
+    begins[:, 1:] = positions[:, 1:] != positions[:, :-1]
+    starts = np.flatnonzero(begins)
+    lengths, owners = np.diff(starts, append=positions.size), positions.ravel()[starts]
+    rows, columns = np.divmod(starts, width)
+    low, high = np.full((len(segments) + 1, 2), max(height, width)), np.zeros((len(segments) + 1, 2), int)
+    np.minimum.at(low, owners, np.stack([columns, rows], axis=1))
+    np.maximum.at(high, owners, np.stack([columns + lengths, rows + 1], axis=1))
+    areas = np.bincount(owners, lengths, len(segments) + 1).astype(int)
+    boxes = np.concatenate([low, high - low], axis=1) * (areas > 0)[:, None]
+    return tuple(
+        replace(segment, area=area, bbox=tuple(box))
+        for segment, area, box in zip(segments, areas[1:].tolist(), boxes[1:].tolist(), strict=True)
+    )
+
+
+def _split_class_mask(sample: Sample) -> Scene:
+    """Each stuff class is one segment; each connected region of a thing class is one object."""
+    values = read_class_values(sample.label_path, sample.tags["value_of_colour"])
+    present = set(np.unique(values).tolist())
+    for stray in sorted(present - sample.tags["class_values"] - {-1, *IGNORED_VALUES}):
+        raise WildsegError(f"{sample.label_path}: the value {stray} belongs to no class in classes.json")
+    ids = np.zeros(values.shape, np.int32)
+    segments: list[Segment] = []
+    for annotation in sample.annotations:
+        if annotation.id in present:
+            inside = values == annotation.id
+            count, regions = 2, inside.astype(np.int32)
+            if annotation.category.isthing:
+                count, regions = cv2.connectedComponents(inside.view(np.uint8))  # type: ignore[assignment]
+            ids[inside] = regions[inside] + len(segments)
+            segments += [Segment(len(segments) + number, annotation.category) for number in range(1, count)]
+    return Scene(ids, _measured(tuple(segments), ids))
+
+
+def _paint_instances(sample: Sample) -> Labels:
+    height, width = sample.size_hw or upright_size_hw(sample.image_path)
+    if min(height, width) < 1 or height * width > MAX_PIXELS:
+        raise WildsegError(f"{sample.label_path}: image {sample.image_id} cannot be {width}x{height}")
+    patches, boxed_ids = [], set()
+    # Numbered by order, so that a deleted annotation leaves no gap.
+    for number, annotation in enumerate(sample.annotations, 1):
+        try:
+            mask, left, top = _rasterise(annotation, height, width)
+        except (TypeError, ValueError, KeyError, IndexError, OverflowError) as error:
+            raise WildsegError(
+                f"{sample.label_path}: a {annotation.category.name!r} in {sample.image_path.name} "
+                f"has a faulty outline or box ({reason(error)})"
+            ) from error
+        segment = replace(_segment(annotation), id=number).measured(mask, left, top)
+        x0, y0, x1, y1 = map(int, segment.xyxy)
+        if segment.area:
+            patches.append((segment, mask[y0 - top : y1 - top, x0 - left : x1 - left].copy()))
+        if annotation.segmentation is None:
+            boxed_ids.add(number)
+    ids = np.zeros((height, width), np.int32)
+    # Where outlines overlap, the smaller object is taken to lie in front: a cup on its table.
+    for segment, patch in sorted(
+        patches, key=lambda p: (not p[0].iscrowd, p[0].id not in boxed_ids, -p[0].area)
+    ):
+        x0, y0, x1, y1 = map(int, segment.xyxy)
+        ids[y0:y1, x0:x1][patch] = segment.id
+    return Labels(Scene(ids, tuple(segment for segment, _ in patches)), False, frozenset(boxed_ids))
+
+
+def _rasterise(annotation: Annotation, height: int, width: int) -> tuple[np.ndarray, int, int]:
+    """A bool mask, and the left and top of its corner."""
+    from pycocotools import mask as rle
+
+    outline = annotation.segmentation
+    if outline is None:
+        if annotation.bbox is None:
+            raise ValueError("it has neither")
+        x, y, box_width, box_height = map(float, annotation.bbox)
+        if min(box_width, box_height) < 0:
+            raise ValueError("its width or height is negative")
+        left, top = max(round(x), 0), max(round(y), 0)
+        right, bottom = min(round(x + box_width), width), min(round(y + box_height), height)
+        return np.ones((max(bottom - top, 0), max(right - left, 0)), bool), left, top
+    if isinstance(outline, dict):
+        if list(outline["size"]) != [height, width]:
+            raise ValueError(f"its mask is {outline['size']}, but the image is {[height, width]}")
+        encoded = rle.frPyObjects(outline, height, width) if isinstance(outline["counts"], list) else outline
+    else:
+        polygons = [
+            np.asarray(p, float).ravel() for p in (outline if isinstance(outline[0], list) else [outline])
+        ]
+        if any(not (np.abs(points) <= 10 * max(height, width)).all() for points in polygons):
+            raise ValueError("a point lies far outside the image")
+        drawable = [points.tolist() for points in polygons if len(points) >= 6]
+        if not drawable:
+            return np.zeros((0, 0), bool), 0, 0
+        encoded = rle.merge(rle.frPyObjects(drawable, height, width))
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # pycocotools on NumPy 2
+        return rle.decode(encoded).view(bool), 0, 0

@@ -1,0 +1,52 @@
+"""Read a folder of images beside a folder of class masks."""
+
+from collections import Counter
+from pathlib import Path
+
+from wildseg.classes import Category, ClassTable
+from wildseg.datasets.samples import Annotation, Dataset, Sample
+from wildseg.errors import WildsegError, reason
+from wildseg.files import read_json
+from wildseg.media.folders import find_images
+
+MASK_FOLDER_NAMES = ("masks", "annotations", "labels")
+IGNORED_VALUES = (0, 255)  # unless a class has that id
+
+
+def read_mask_folders(image_folder: Path, mask_folder: Path, root: Path) -> Dataset:
+    categories, value_of_colour = _read_class_list(root)
+    images = {path: path.relative_to(image_folder).with_suffix("") for path in find_images(image_folder)}
+    for stem, count in Counter(images.values()).items():
+        if count > 1:
+            raise WildsegError(f"{image_folder}: {count} images are named {stem}, so their mask is ambiguous")
+    masks = {path.relative_to(mask_folder).with_suffix(""): path for path in find_images(mask_folder)}
+    # Any class may be in any mask; which are is known only once the mask is read.
+    annotations = tuple(Annotation(category, category.id) for category in categories)
+    tags = {"value_of_colour": value_of_colour, "class_values": {category.id for category in categories}}
+    samples = []
+    for path, stem in images.items():
+        mask, own_tags = masks.get(stem, mask_folder / f"{stem}.png"), {"file_name": f"{stem}{path.suffix}"}
+        samples.append(Sample(stem.as_posix(), path, "classes", mask, annotations, None, tags | own_tags))
+    return Dataset(root, ClassTable.of(categories), tuple(samples))
+
+
+def _read_class_list(root: Path) -> tuple[list[Category], dict[int, int]]:
+    path = root / "classes.json"
+    if not path.exists():
+        raise WildsegError(
+            f'{root}: classes.json must say what the masks\' values mean, as in {{"1": "road", "2": "sky"}}'
+        )
+    content = read_json(path)
+    try:
+        if isinstance(content, dict):
+            content = [{"id": value, "name": name} for value, name in content.items()]
+        categories = [Category(int(e["id"]), str(e["name"]), bool(e.get("isthing"))) for e in content]
+        colours = {int.from_bytes(bytes(e["color"]), "little"): int(e["id"]) for e in content if "color" in e}
+    except (KeyError, TypeError, ValueError) as error:
+        raise WildsegError(
+            f"{path}: each class needs a whole-number id and a name ({reason(error)})"
+        ) from error
+    for name, count in Counter(category.name for category in categories).items():
+        if count > 1:
+            raise WildsegError(f"{path}: the name {name!r} is given {count} times")
+    return sorted(categories), colours

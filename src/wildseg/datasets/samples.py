@@ -1,0 +1,56 @@
+"""A data set in memory: what is labelled in each image, without the pixels."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from wildseg.classes import Category, ClassTable
+
+# panoptic: ids in a PNG. instances: a polygon, RLE or only a box for each object. classes: values in a PNG.
+LabelFormat = Literal["panoptic", "instances", "classes"]
+
+
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    category: Category
+    id: int  # the value of its pixels, where the labels are a PNG
+    iscrowd: bool = False
+    bbox: list[float] | None = None
+    segmentation: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    image_id: int | str
+    image_path: Path
+    label_format: LabelFormat
+    label_path: Path  # the PNG, or the JSON file that holds the outlines
+    annotations: tuple[Annotation, ...]
+    size_hw: tuple[int, int] | None = None  # as the annotations state it
+    tags: Mapping[str, Any] = field(default_factory=dict)  # the image's entry in a COCO file
+
+    @property
+    def file_name(self) -> str:
+        """The image's path within its data set."""
+        return str(self.tags.get("file_name", self.image_path.name)).replace("\\", "/")
+
+    @property
+    def labels_background(self) -> bool:
+        """Whether stuff is labelled too. If not, the unlabelled area mixes background and objects."""
+        return self.label_format != "instances"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Path
+    classes: ClassTable
+    samples: tuple[Sample, ...]
+
+    def without(self, names: Collection[str]) -> "Dataset":
+        """The data set as if these classes had never been annotated."""
+        samples = tuple(
+            replace(sample, annotations=tuple(a for a in sample.annotations if a.category.name not in names))
+            for sample in self.samples
+        )
+        return Dataset(self.source, self.classes.without(names), samples)

@@ -1,0 +1,1 @@
+"""What makes a network open-set: void proposals, losses, methods and the decision."""
