@@ -11,6 +11,7 @@ from typing import Any
 from wildseg.errors import WildsegError, reason
 
 MAX_JSON_BYTES = 2 * 2**30  # full COCO's largest file has 0.45 GiB
+SCRATCH_SUFFIX = ".wildseg-partial"
 
 PathLike = str | os.PathLike[str]
 
@@ -30,7 +31,7 @@ def read_json(path: Path) -> Any:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{digest(path.name)}.{os.getpid()}.partial")
+    scratch = path.with_name(f".{digest(path.name)}.{os.getpid()}{SCRATCH_SUFFIX}")
     try:
         yield scratch
         scratch.replace(path)

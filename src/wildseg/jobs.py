@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from wildseg.errors import WildsegError
-from wildseg.files import read_json, visible_entries, write_json
+from wildseg.files import SCRATCH_SUFFIX, read_json, visible_entries, write_json
 
 STATE_FOLDER = ".wildseg"
 
@@ -36,4 +36,6 @@ def claim(folder: Path, job: dict[str, str]) -> Iterator[Path]:
                 )
         else:
             write_json(marker, job)
+        for leftover in folder.rglob(f".*{SCRATCH_SUFFIX}"):  # of a run that was killed
+            leftover.unlink()
         yield state

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from wildseg.datasets.labels import Labels, check_same_size, read_labels
+from wildseg.datasets.labels import IGNORED_ID, Labels, check_same_size, read_labels
 from wildseg.datasets.layouts import open_dataset
+from wildseg.datasets.splits import SplitSpec, parse_split
 from wildseg.errors import WildsegError
 from wildseg.files import PathLike
 from wildseg.media.contact_sheet import TILE_SIDE, save_contact_sheet
 from wildseg.media.images import read_image
-from wildseg.openset.splits import SplitSpec, parse_split
 from wildseg.progress import progress_bar
 from wildseg.scene import VOID_ID
 
@@ -39,7 +39,8 @@ class DataReport:
     label_kinds: dict[str, int]  # images by kind: panoptic, classes, instances, boxes
     classes: dict[str, ClassCount]
     pixels: int
-    void_share: float  # of the pixels, from 0 to 1: those with no label, or an ignored value
+    void_share: float  # of the pixels, from 0 to 1: those with no label
+    ignored_share: float
     faults: tuple[str, ...]
     sheet: Path | None
 
@@ -56,7 +57,7 @@ def check(
         dataset = parse_split(unknown, dataset.classes).apply(dataset)
     shown = set(np.linspace(0, len(dataset.samples) - 1, _TILES).round().tolist()) if sheet else set()
     kinds, images, instances, pixels = (Counter[str]() for _ in range(4))
-    faults, tiles, all_pixels, void_pixels = [], [], 0, 0
+    faults, tiles, all_pixels, void_pixels, ignored_pixels = [], [], 0, 0, 0
     with progress_bar() as bar:
         for place, sample in enumerate(bar.track(dataset.samples, description="Checking")):
             try:
@@ -81,6 +82,7 @@ def check(
                 pixels[segment.name] += segment.area
             all_pixels += labels.scene.ids.size
             void_pixels += int(np.count_nonzero(labels.scene.ids == VOID_ID))
+            ignored_pixels += int(np.count_nonzero(labels.scene.ids == IGNORED_ID))
             if place in shown:
                 tiles.append((_tile(image, labels), sample.file_name))
     classes = {
@@ -89,16 +91,16 @@ def check(
         if images[c.name] or not c.is_unknown
     }
     saved = save_contact_sheet(tiles, Path(sheet)) if sheet and tiles else None
-    void_share = void_pixels / max(all_pixels, 1)
     return DataReport(
-        dataset.source,
-        len(dataset.samples),
-        dict(kinds),
-        classes,
-        all_pixels,
-        void_share,
-        tuple(faults),
-        saved,
+        source=dataset.source,
+        images=len(dataset.samples),
+        label_kinds=dict(kinds),
+        classes=classes,
+        pixels=all_pixels,
+        void_share=void_pixels / max(all_pixels, 1),
+        ignored_share=ignored_pixels / max(all_pixels, 1),
+        faults=tuple(faults),
+        sheet=saved,
     )
 
 

@@ -1,7 +1,7 @@
 """Read COCO JSON files: panoptic, instances, or boxes only."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -35,9 +35,8 @@ def _read_panoptic(path: Path, content: dict[str, Any]) -> Dataset:
         raise KeyError("isthing")
     categories = _categories(content, (info for entry in entries for info in entry["segments_info"]))
     images = _by_id(content.get("images", []), "id")
-    image_folder = _image_folder(path, images.values())
-    png_folders = [path.with_suffix(""), path.parent / "panoptic", path.parent / "masks", path.parent]
-    png_folder = _folder_holding(png_folders, entries)
+    image_folder = _image_folder(path, images.values(), _png_folders(path))  # PNGs may share their names
+    png_folder = _folder_holding([*_png_folders(path), path.parent], entries)
     samples = []
     for image_id, entry in _by_id(entries, "image_id").items():
         image = images.get(image_id, entry)
@@ -106,19 +105,23 @@ def _size_hw(image: dict[str, Any]) -> tuple[int, int] | None:
     return (int(image["height"]), int(image["width"])) if image.get("height") and image.get("width") else None
 
 
-def _image_folder(path: Path, images: Iterable[dict[str, Any]]) -> Path:
+def _image_folder(path: Path, images: Iterable[dict[str, Any]], label_folders: Sequence[Path] = ()) -> Path:
     split = path.stem.rpartition("_")[2]  # panoptic_train2017 -> train2017
     home = path.parent
     parent = path.absolute().parent.parent if home.name in ("", "..") else home.parent
     places = [
         root / name for root in (home, parent) for name in (split, f"images/{split}", "images", "data", "")
     ]
-    return _folder_holding(places, list(images))
+    return _folder_holding([place for place in places if place not in label_folders], list(images))
+
+
+def _png_folders(path: Path) -> list[Path]:
+    return [path.with_suffix(""), path.parent / "panoptic", path.parent / "masks"]
 
 
 def _folder_holding(folders: list[Path], entries: list[dict[str, Any]]) -> Path:
     """The first folder that holds one of the first files, or failing that the likeliest."""
-    existing = [folder for folder in folders if folder.is_dir()]
+    existing = [folder for folder in folders if folder.is_dir()] or folders
     holding = (f for f in existing if any(_file_in(f, entry).is_file() for entry in entries[:20]))
     return next(holding, existing[0])
 

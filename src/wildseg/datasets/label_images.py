@@ -9,6 +9,9 @@ from wildseg.errors import WildsegError
 from wildseg.files import atomic
 from wildseg.media.images import open_image
 
+VOID_VALUE, IGNORE_VALUE = 0, 255  # in a class mask, unless a class has that id
+NO_VALUE = -1  # stands for black, where a mask is in colour
+
 
 def read_ids(path: Path) -> np.ndarray:
     """(H, W) int32 from a COCO panoptic PNG, where id = R + 256 G + 65536 B."""
@@ -38,9 +41,10 @@ def read_class_values(path: Path, value_of_colour: dict[int, int]) -> np.ndarray
             return rgb[..., 0].astype(np.int32)
         raise WildsegError(f"{path}: the mask is in colour; give each class its color in classes.json")
     colours, places = np.unique(_packed(rgb), return_inverse=True)
-    for colour in set(colours.tolist()) - value_of_colour.keys() - {0, 0xFFFFFF}:
+    value_of_colour = {0: NO_VALUE, 0xFFFFFF: IGNORE_VALUE} | value_of_colour
+    for colour in set(colours.tolist()) - value_of_colour.keys():
         raise WildsegError(f"{path}: the colour {list(colour.to_bytes(3, 'little'))} belongs to no class")
-    values = np.array([value_of_colour.get(colour, -1) for colour in colours.tolist()], np.int32)
+    values = np.array([value_of_colour[colour] for colour in colours.tolist()], np.int32)
     return values[places].reshape(rgb.shape[:2])
 
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from wildseg.datasets.label_images import read_class_values, read_ids
-from wildseg.datasets.mask_folders import IGNORED_VALUES
+from wildseg.datasets.label_images import IGNORE_VALUE, NO_VALUE, VOID_VALUE, read_class_values, read_ids
 from wildseg.datasets.samples import Annotation, Sample
 from wildseg.errors import WildsegError, reason
 from wildseg.media.images import MAX_PIXELS, upright_size_hw
 from wildseg.scene import Scene, Segment
+
+IGNORED_ID = -1  # in a true id map: scored like void, but never trained on
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Labels:
     """One image's truth. Areas and boxes come from the pixels, whatever the file states."""
 
     scene: Scene
-    labels_background: bool
+    labels_background: bool  # if not, the unlabelled area mixes background and objects
     boxed_ids: frozenset[int] = frozenset()  # segments that have no mask: their pixels are their box
     unlisted_ids: tuple[int, ...] = ()  # in a panoptic PNG but not in the annotations, and so void
 
@@ -85,7 +86,7 @@ def _split_class_mask(sample: Sample) -> Scene:
     """Each stuff class is one segment; each connected region of a thing class is one object."""
     values = read_class_values(sample.label_path, sample.tags["value_of_colour"])
     present = set(np.unique(values).tolist())
-    for stray in sorted(present - sample.tags["class_values"] - {-1, *IGNORED_VALUES}):
+    for stray in sorted(present - sample.tags["class_values"] - {NO_VALUE, VOID_VALUE, IGNORE_VALUE}):
         raise WildsegError(f"{sample.label_path}: the value {stray} belongs to no class in classes.json")
     ids = np.zeros(values.shape, np.int32)
     segments: list[Segment] = []
@@ -94,10 +95,13 @@ def _split_class_mask(sample: Sample) -> Scene:
             inside = values == annotation.id
             count, regions = 2, inside.astype(np.int32)
             if annotation.category.isthing:
-                count, regions = cv2.connectedComponents(inside.view(np.uint8))  # type: ignore[assignment]
+                count, regions = cv2.connectedComponents(inside.view(np.uint8))
             ids[inside] = regions[inside] + len(segments)
             segments += [Segment(len(segments) + number, annotation.category) for number in range(1, count)]
-    return Scene(ids, _measured(tuple(segments), ids))
+    measured = _measured(tuple(segments), ids)
+    if IGNORE_VALUE not in sample.tags["class_values"]:
+        ids[values == IGNORE_VALUE] = IGNORED_ID
+    return Scene(ids, measured)
 
 
 def _paint_instances(sample: Sample) -> Labels:

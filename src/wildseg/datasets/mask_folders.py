@@ -10,7 +10,6 @@ from wildseg.files import read_json
 from wildseg.media.folders import find_images
 
 MASK_FOLDER_NAMES = ("masks", "annotations", "labels")
-IGNORED_VALUES = (0, 255)  # unless a class has that id
 
 
 def read_mask_folders(image_folder: Path, mask_folder: Path, root: Path) -> Dataset:

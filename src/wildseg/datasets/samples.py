@@ -35,11 +35,6 @@ class Sample:
         """The image's path within its data set."""
         return str(self.tags.get("file_name", self.image_path.name)).replace("\\", "/")
 
-    @property
-    def labels_background(self) -> bool:
-        """Whether stuff is labelled too. If not, the unlabelled area mixes background and objects."""
-        return self.label_format != "instances"
-
 
 @dataclass(frozen=True)
 class Dataset:

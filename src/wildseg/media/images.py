@@ -15,7 +15,8 @@ from wildseg.files import PathLike
 MAX_PIXELS = 300_000_000
 HEIC_SUFFIXES = {".heic", ".heif"}
 IMAGE_SUFFIXES = HEIC_SUFFIXES | {
-    ".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"
+    ".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".ppm",
+    ".tif", ".tiff", ".webp",
 }  # fmt: skip
 
 ImageSource = PathLike | Image.Image | np.ndarray

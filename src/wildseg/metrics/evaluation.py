@@ -12,11 +12,11 @@ from wildseg.datasets.labels import Labels, read_labels
 from wildseg.datasets.layouts import open_dataset
 from wildseg.datasets.results import RESULTS_FILE
 from wildseg.datasets.samples import Dataset, Sample
+from wildseg.datasets.splits import Split, SplitSpec, parse_split
 from wildseg.errors import WildsegError
 from wildseg.files import PathLike
 from wildseg.metrics.matching import Match, match_segments
 from wildseg.metrics.report import Report, make_report
-from wildseg.openset.splits import Split, SplitSpec, parse_split
 from wildseg.progress import progress_bar
 from wildseg.scene import Scene
 
@@ -93,7 +93,8 @@ def _scored_names(run: Dataset, truth: Dataset, hidden: Split) -> set[str]:
         log.warning("Not scored, because the truth has no such class: %s", ", ".join(foreign))
     if taught := sorted(predicted.keys() & hidden.hidden):
         log.warning(
-            "%s predicts hidden classes by name (%s). They are pooled as unknown, but this is no open-set score.",
+            "%s predicts hidden classes by name (%s). They are pooled as unknown, "
+            "but this is no open-set score.",
             run.source, ", ".join(taught),
         )  # fmt: skip
     return scored

@@ -7,7 +7,7 @@ import numpy as np
 from wildseg.boxes import box_iou
 from wildseg.classes import UNKNOWN_NAME
 from wildseg.datasets.labels import Labels
-from wildseg.openset.splits import Split
+from wildseg.datasets.splits import Split
 from wildseg.scene import Scene, Segment
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from wildseg.classes import ClassTable
+from wildseg.datasets.splits import Split
 from wildseg.metrics.matching import Match, pooled_name
-from wildseg.openset.splits import Split
 
 TP, FP, FN, IOU = range(4)
 UNKNOWN_ROW, UNSEEN_ROW = -2, -1

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from wildseg.classes import ClassTable
+from wildseg.datasets.splits import Split
 from wildseg.metrics.matching import Match
 from wildseg.metrics.quality import FN, FP, IOU, TP, Tally, quality
-from wildseg.openset.splits import Split
 
 Interval = tuple[float, float]
 

@@ -1,0 +1,36 @@
+"""A pretrained DETR as the source of known objects."""
+
+import torch
+from torch import Tensor, nn
+from torchvision.ops import box_convert
+
+from wildseg.classes import Category
+from wildseg.errors import WildsegError
+from wildseg.networks.inputs import compute_dtype, normalised
+from wildseg.networks.pretrained import frozen, load_transformers
+
+
+class Detector(nn.Module):
+    def __init__(self, name: str, things: tuple[Category, ...], device: torch.device) -> None:
+        super().__init__()
+        self.detr = load_transformers("DetrForObjectDetection", name)
+        # By name from our side: DETR's spare slots have plausible names, but were never trained.
+        slots = {label: int(slot) for slot, label in self.detr.config.id2label.items()}
+        for thing in things:
+            if thing.name not in slots:
+                raise WildsegError(f"the detector {name} has no class {thing.name!r}")
+        self.slots = [slots[thing.name] for thing in things]
+        self.device = device
+        frozen(self).to(device)
+        # Most of the time goes to the backbone, and it is the part that loses nothing in bfloat16.
+        self.detr.model.backbone.to(compute_dtype(device), memory_format=torch.channels_last)
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """(h, w, 3) uint8 -> (Q, 4) corners as shares of the image, and (Q, C) class probabilities."""
+        pixels = normalised(image.to(self.device)).to(compute_dtype(self.device))
+        hidden = self.detr.model(pixel_values=pixels).last_hidden_state[0].float()
+        with torch.autocast(self.device.type, enabled=False):
+            probs = self.detr.class_labels_classifier(hidden).softmax(dim=1)[:, self.slots]
+            return box_convert(self.detr.bbox_predictor(hidden).sigmoid(), "cxcywh", "xyxy").clamp(
+                0, 1
+            ), probs

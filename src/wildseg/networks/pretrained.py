@@ -1,0 +1,58 @@
+"""Load pretrained parts from the Hub's cache, the Hub, or a folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from wildseg.errors import WildsegError, reason
+from wildseg.hub import fetch
+
+_FILES = ("config.json", "model.safetensors")
+
+
+def load_timm_stages(name: str, stages: tuple[int, ...]) -> Any:
+    """A timm network cut after the last of `stages`; it returns their feature maps."""
+    import timm
+
+    with _opened(name) as folder:
+        return timm.create_model(
+            f"local-dir:{folder}", pretrained=True, features_only=True, out_indices=stages
+        )
+
+
+def load_transformers(class_name: str, name: str) -> Any:
+    import transformers
+    from transformers.utils import logging
+
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        with _opened(name) as folder:
+            model_class = getattr(transformers, class_name)
+            model, report = model_class.from_pretrained(
+                folder, use_safetensors=True, local_files_only=True, output_loading_info=True
+            )
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
+    if report["missing_keys"]:
+        raise WildsegError(f"{name}: these are not the weights of a {class_name}")
+    return model
+
+
+def frozen(module: nn.Module) -> Any:
+    return module.eval().requires_grad_(False)
+
+
+@contextmanager
+def _opened(name: str) -> Iterator[Path]:
+    folder = fetch(name, _FILES)
+    try:
+        yield folder
+    except Exception as error:  # each library has its own errors for a damaged or foreign file
+        raise WildsegError(f"{name}: cannot load the weights in {folder} ({reason(error)})") from error

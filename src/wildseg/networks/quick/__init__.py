@@ -1,0 +1,1 @@
+"""Light heads on frozen DINOv2."""

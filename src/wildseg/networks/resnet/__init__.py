@@ -1,0 +1,1 @@
+"""The paper's Panoptic FPN on ResNet-50."""

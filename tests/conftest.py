@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import pytest
+import toys
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(os.environ.get("WILDSEG_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the real sample data is not beside this checkout; set WILDSEG_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def parts(tmp_path_factory):
+    """Tiny random stand-ins for the pretrained parts, so that training needs no network."""
+    return toys.save_parts(tmp_path_factory.mktemp("parts"))
+
+
+@pytest.fixture(scope="session")
+def recipe(parts):
+    return toys.write_recipe(parts)
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """panoptic.json, instances.json and boxes.json for the same drawn images."""
+    return toys.write_shapes(tmp_path_factory.mktemp("shapes"), images=40)
+
+
+@pytest.fixture(scope="session")
+def toy_model(tmp_path_factory, shapes, recipe):
+    """Knows squares and discs, but not wedges."""
+    import wildseg
+
+    out = tmp_path_factory.mktemp("toy") / "model"
+    return wildseg.train(shapes / "panoptic.json", out, recipe=recipe, unknown="wedge", steps=120)

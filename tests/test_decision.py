@@ -1,0 +1,99 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torchvision.ops import batched_nms
+
+from wildseg.boxes import suppress
+from wildseg.evidence import UNKNOWN_INDEX
+from wildseg.openset.decision import Candidates, Thresholds, decide, object_scores
+
+PAPER = Thresholds()
+
+
+def apart(count):
+    return np.array([[place, 0, place + 1, 1] for place in range(count)], float) / max(count, 1)
+
+
+def outcome(probs, objectness, boxes=None, **more):
+    boxes = apart(len(probs)) if boxes is None else np.array(boxes, float)
+    decision = decide(Candidates(boxes, np.array(probs, float), np.array(objectness, float), **more), PAPER)
+    return list(zip(*(column.tolist() for column in decision), strict=True))
+
+
+def test_a_confident_class_is_known_whatever_the_objectness():
+    assert outcome([[0.1, 0.7]], [0.0]) == [(0, 1, 0.7)]
+
+
+def test_a_rejected_object_is_unknown_and_scored_by_its_objectness():
+    assert outcome([[0.05, 0.04]], [0.46]) == [(0, UNKNOWN_INDEX, 0.46)]
+
+
+def test_a_rejected_non_object_is_background():
+    assert outcome([[0.01, 0.01]], [0.45]) == []
+
+
+def test_a_weak_class_is_neither_known_nor_unknown():
+    assert outcome([[0.3, 0.01]], [0.99]) == []
+
+
+def test_a_claim_from_another_source_blocks_an_unknown():
+    assert outcome([[0.0], [0.0]], [0.9, 0.8], rival_probs=np.array([0.6, 0.01])) == [(1, UNKNOWN_INDEX, 0.8)]
+
+
+def test_discovered_classes_need_no_rejection():
+    assert outcome([[0.3]], [0.6], needs_rejection=False) == [(0, UNKNOWN_INDEX, 0.6)]
+
+
+def test_overlaps_are_suppressed_within_a_class_only():
+    probs = [[0.6, 0], [0.9, 0], [0, 0.7], [0, 0], [0, 0]]
+    found = outcome(probs, [0, 0, 0, 0.5, 0.8], [[0, 0, 0.5, 0.5]] * 5)
+    assert found == [(1, 0, 0.9), (2, 1, 0.7), (4, UNKNOWN_INDEX, 0.8)]
+
+
+@pytest.mark.parametrize(("known", "unknowns_left"), [(10, 50), (70, 30), (120, 0)])
+def test_unknowns_are_the_first_to_be_cut(known, unknowns_left):
+    classes = [found[1] for found in outcome([[0.9]] * known + [[0.0]] * 60, [0.9] * (known + 60))]
+    assert classes == [0] * min(known, 100) + [UNKNOWN_INDEX] * unknowns_left
+
+
+def test_broken_rows_are_dropped():
+    assert outcome([[np.nan], [0.9], [0.9]], [0.9] * 3, [[0, 0, 1, 1], [0, np.nan, 1, 1], [1, 0, 1, 1]]) == []
+
+
+def test_no_candidates_and_no_classes():
+    assert outcome(np.zeros((0, 3)), [], np.zeros((0, 4))) == []
+    assert outcome(np.zeros((1, 0)), [0.9]) == [(0, UNKNOWN_INDEX, 0.9)]
+
+
+def test_a_known_object_is_never_unknown_too():
+    candidates = Candidates(apart(1), np.array([[0.4]]), np.array([0.9]))
+    assert decide(candidates, replace(PAPER, known=0.3, reject=0.5)).class_indices.tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    ("method", "expected"),
+    [
+        ("dual-decision", [0.9, 0.8]),
+        ("void-suppression", [0.6, 0.5]),
+        ("void-train", [0.6, 0.0]),
+        ("eopsn", [0.7, 0.2]),
+        ("supervised", [0.0, 0.0]),
+    ],
+)
+def test_each_method_has_its_own_second_decision(method, expected):
+    probs = np.array([[0.1, 0.2, 0.7], [0.1, 0.7, 0.2]])
+    assert object_scores(method, probs, 1, np.array([0.9, 0.8]), np.array([0.6, 0.5])).tolist() == expected
+
+
+@given(st.integers(0, 2**32))
+def test_suppression_equals_torchvision(seed):
+    random = np.random.default_rng(seed)
+    corners = random.random((40, 2)) / 2
+    boxes = np.concatenate([corners, corners + 0.1 + random.random((40, 2)) / 3], axis=1)
+    scores, groups = random.random(40), random.integers(3, size=40)
+    expected = batched_nms(torch.tensor(boxes), torch.tensor(scores), torch.tensor(groups), 0.5)
+    assert suppress(boxes, scores, groups, 0.5).tolist() == expected.tolist()
