@@ -1,0 +1,177 @@
+"""The `wildseg` command. Each subcommand calls the public function of its name."""
+
+import itertools
+import json
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import wildseg
+from wildseg.errors import WildsegError, reason
+from wildseg.progress import console
+
+app = typer.Typer(
+    help="Label every pixel of a photo as a known object, background stuff, or an unknown object.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+DataSplit = Annotated[str, Option("--split", help="The split to take from a data set's root.")]
+Device = Annotated[str | None, Option(help="cpu or cuda.", show_default="cuda if there is one")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
+Unknown = Annotated[
+    list[str] | None,
+    Option(
+        metavar="SPLIT", help="Classes to hide: k5, k10, k20, zero-shot, or names with commas between them."
+    ),
+]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(wildseg.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def segment(
+    inputs: Annotated[list[Path], Argument(help="Images, folders of them, or data sets.", readable=False)],
+    out: Annotated[Path, Option(help="A new folder for the results. The same command resumes in it.")],
+    model: Annotated[str, Option(help="A built-in name, a model folder or a Hub id.")] = "coco",
+    known_only: Annotated[bool, Option("--known-only", help="Leave unknown objects void.")] = False,
+    overlays: Annotated[bool, Option(help="Draw an overlay for each image.")] = True,
+    split: DataSplit = "val",
+    device: Device = None,
+) -> None:
+    """Find known objects, stuff and unknown objects in photos."""
+    from wildseg.cli.printing import print_summary
+
+    summary = wildseg.segment(
+        inputs, out, model=model, known_only=known_only, overlays=overlays, split=split, device=device
+    )
+    print_summary(summary)
+    raise typer.Exit(1 if summary.faults else 0)
+
+
+@app.command()
+def evaluate(
+    truth: Annotated[Path, Argument(help="A COCO JSON file, or a data set's root.")],
+    predictions: Annotated[Path, Argument(help="A results folder, or a COCO panoptic JSON file.")],
+    unknown: Unknown = None,
+    baseline: Annotated[Path | None, Option(help="A second run to compare with, on the same images.")] = None,
+    per_class: Annotated[bool, Option(help="Print a row for each class.")] = True,
+    resamples: Annotated[
+        int, Option(min=0, help="Bootstrap draws for the 95% intervals; 0 for none.")
+    ] = 1000,
+    split: DataSplit = "val",
+    as_json: AsJson = False,
+) -> None:
+    """Score predictions: PQ, SQ and RQ, for known classes and unknown objects."""
+    from wildseg.cli.printing import print_report
+
+    report = wildseg.evaluate(
+        truth, predictions, unknown=unknown, baseline=baseline, split=split, resamples=resamples
+    )
+    if as_json:
+        print(json.dumps(report.to_dict(), indent=1))
+    else:
+        print_report(report, per_class=per_class)
+
+
+@app.command()
+def check(
+    data: Annotated[Path, Argument(help="A COCO JSON file, or a data set's root.")],
+    sheet: Annotated[
+        Path | None,
+        Option(help="Where to save the contact sheet.", show_default="a new contact-sheet.jpg here"),
+    ] = None,
+    unknown: Unknown = None,
+    split: DataSplit = "train",
+    as_json: AsJson = False,
+) -> None:
+    """Count a data set's classes, name its faulty files, and draw a contact sheet."""
+    from wildseg.cli.printing import print_data_report
+
+    names = (Path(f"contact-sheet{f'-{number}' if number > 1 else ''}.jpg") for number in itertools.count(1))
+    sheet = sheet or next(path for path in names if not path.exists())
+    report = wildseg.check(data, split=split, unknown=unknown, sheet=sheet)
+    if as_json:
+        print(json.dumps(report.to_dict(), indent=1))
+    else:
+        print_data_report(report)
+    raise typer.Exit(1 if report.faults else 0)
+
+
+@app.command()
+def train(
+    data: Annotated[list[Path], Argument(help="Data sets; their kinds of labels may differ.")],
+    out: Annotated[Path, Option(help="A new folder for the model. The same command resumes in it.")],
+    recipe: Annotated[str, Option(help="A built-in name or a TOML file.")] = "quick",
+    unknown: Unknown = None,
+    minutes: Annotated[
+        float | None, Option(help="A bound on the whole command.", show_default="10 for quick")
+    ] = None,
+    steps: Annotated[int | None, Option(help="A bound in steps, which makes a run repeatable.")] = None,
+    seed: Annotated[
+        int | None, Option(help="For the first weights, the order and the sampling.", show_default="0")
+    ] = None,
+    changes: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change a recipe key, as in method.name=eopsn."),
+    ] = None,
+    cache: Annotated[Path | None, Option(help="Keep frozen features here, for other runs to share.")] = None,
+    split: DataSplit = "train",
+    device: Device = None,
+) -> None:
+    """Train a model on labelled or partly labelled photos."""
+    from wildseg.training.recipe import parse_change
+
+    wildseg.train(
+        data,
+        out,
+        recipe=recipe,
+        unknown=unknown,
+        minutes=minutes,
+        steps=steps,
+        seed=seed,
+        split=split,
+        changes=dict(map(parse_change, changes or [])),
+        cache=cache,
+        device=device,
+    )
+
+
+class _ConsoleHandler(logging.Handler):
+    """Through the console, so that a line never tears a progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = {logging.ERROR: "error: ", logging.WARNING: "warning: "}.get(record.levelno, "")
+        console.print(prefix + record.getMessage().encode(errors="backslashreplace").decode())
+
+
+def main() -> None:
+    log = logging.getLogger("wildseg")
+    log.handlers, log.propagate = [_ConsoleHandler()], False
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="wildseg")
+    except WildsegError as error:
+        log.error("%s", error)
+        sys.exit(1)
+    except OSError as error:  # such as a full disk, or a folder that cannot be written
+        log.error("%s", f"{error.filename}: {reason(error)}" if error.filename else reason(error))
+        sys.exit(1)

@@ -1,0 +1,115 @@
+"""Results as text on standard output."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+if TYPE_CHECKING:
+    from wildseg.datasets.checking import DataReport
+    from wildseg.inference.batch import Summary
+    from wildseg.metrics.report import Interval, Report, Score
+
+_LISTED_NAMES = 8
+
+
+def print_summary(summary: "Summary") -> None:
+    if not summary.images:
+        return
+    failed = f" ({len(summary.faults)} failed)" if summary.faults else ""
+    _print(f"Segmented {_counted(summary.images, 'image')}{failed} into {summary.folder}")
+    _print(f"  known objects:   {_commonest(summary.things)}")
+    _print(f"  unknown objects: {summary.unknowns or 'none'}")
+    _print(f"  stuff:           {_commonest(summary.stuff)}")
+
+
+def print_report(report: "Report", *, per_class: bool) -> None:
+    if per_class:
+        table = _table("class", "PQ", "SQ", "RQ", "TP", "FP", "FN")
+        for name, score in report.classes.items():
+            table.add_row(
+                name, *_qualities(score), *(map(str, (score.tp, score.fp, score.fn)) if score else ())
+            )
+        _print(table)
+    if report.hidden_classes:
+        table = _table("hidden class", "found", "objects", "recall")
+        for name, recall in report.hidden_classes.items():
+            table.add_row(name, str(recall.found), str(recall.objects), _number(recall.recall))
+        _print(table)
+    table = _table(
+        _counted(report.images, "image"), "PQ", "SQ", "RQ", "PQ, 95%", "recall", "precision", "classes"
+    )
+    for name in dict.fromkeys(["all", "things", "stuff", *report.groups]):
+        score = report.groups.get(name)
+        rest = (
+            (_range(score.pq_interval), _number(score.recall), _number(score.precision), str(score.classes))
+            if score
+            else ()
+        )
+        table.add_row(name, *_qualities(score), *rest)
+    _print(table)
+    if report.difference:
+        table = _table("against the baseline", "its PQ", "change", "95%", "significant")
+        for name, change in report.difference.items():
+            verdict = "yes" if change.significant else "no"
+            table.add_row(
+                name, _number(change.baseline_pq), f"{change.pq:+.1f}", _range(change.pq_interval), verdict
+            )
+        _print(table)
+
+
+def print_data_report(report: "DataReport") -> None:
+    table = _table("class", "id", "kind", "images", "instances", "pixels", "share")
+    for name, count in report.classes.items():
+        kind, share = "thing" if count.isthing else "stuff", f"{count.pixels / max(report.pixels, 1):.2%}"
+        table.add_row(
+            name, str(count.id), kind, f"{count.images:,}", f"{count.instances:,}", f"{count.pixels:,}", share
+        )
+    _print(table)
+    _print(
+        f"{report.source}: {_counted(report.images, 'image')}; "
+        f"labels: {_commonest(Counter(report.label_kinds))}"
+    )
+    _print(
+        f"Of the pixels, {report.void_share:.1%} are void (unlabelled) and {report.ignored_share:.1%} ignored"
+    )
+    if report.sheet:
+        _print(f"Contact sheet: {report.sheet}")
+    _print(f"{_counted(len(report.faults), 'fault')}{':' if report.faults else ''}")
+    for fault in report.faults:
+        _print(f"  {fault}")
+
+
+def _print(content: str | Table) -> None:
+    # No markup: a class named [bold] is text.
+    Console(markup=False, highlight=False, emoji=False).print(content, soft_wrap=isinstance(content, str))
+
+
+def _table(first: str, *numbers: str) -> Table:
+    return Table(
+        Column(first, overflow="fold"), *(Column(n, justify="right") for n in numbers), box=box.SIMPLE_HEAD
+    )
+
+
+def _qualities(score: "Score | None") -> list[str]:
+    return [_number(value) for value in ((score.pq, score.sq, score.rq) if score else (None,) * 3)]
+
+
+def _number(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.1f}"
+
+
+def _range(interval: "Interval | None") -> str:
+    return f"{interval[0]:.1f}..{interval[1]:.1f}" if interval else "n/a"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _commonest(counts: Counter[str]) -> str:
+    listed = [f"{name} ({count:,})" for name, count in counts.most_common(_LISTED_NAMES)]
+    others = [f"and {len(counts) - _LISTED_NAMES} more"] if len(counts) > _LISTED_NAMES else []
+    return ", ".join(listed + others) or "none"

@@ -1,0 +1,101 @@
+"""The panoptic merge: known objects, then stuff, then unknown objects."""
+
+import math
+
+import cv2
+import numpy as np
+
+from wildseg.classes import Category, ClassTable
+from wildseg.evidence import THING_CHANNEL, UNKNOWN_INDEX, Objects, PixelProbs
+from wildseg.openset.decision import Thresholds
+from wildseg.scene import VOID_ID, Scene, Segment
+
+_MAX_TAKEN_SHARE = 0.5
+
+Region = tuple[slice, slice]
+
+
+def merge(
+    pixels: PixelProbs,
+    objects: Objects,
+    classes: ClassTable,
+    thresholds: Thresholds,
+    size_hw: tuple[int, int],
+) -> Scene:
+    canvas = _Canvas(size_hw)
+    order = np.argsort(-objects.scores, kind="stable")
+    is_unknown = objects.class_indices[order] == UNKNOWN_INDEX
+    for index in order[~is_unknown]:
+        canvas.add_object(objects, index, classes.things[objects.class_indices[index]])
+    canvas.add_stuff(pixels, classes.stuff, thresholds)
+    for index in order[is_unknown]:
+        canvas.add_object(objects, index, classes.unknown)
+    return Scene(canvas.ids, tuple(canvas.segments))
+
+
+def is_stuff_kept(score: float, area: int, image_area: int, thresholds: Thresholds) -> bool:
+    least_area = max(thresholds.stuff_pixels, thresholds.stuff_share * image_area)
+    return area >= least_area and score >= thresholds.stuff_score
+
+
+class _Canvas:
+    """Each segment costs work in its own region only, never a full-size mask."""
+
+    def __init__(self, size_hw: tuple[int, int]) -> None:
+        self.ids = np.zeros(size_hw, np.int32)
+        self.segments: list[Segment] = []
+        self._scale = np.array(size_hw[::-1] * 2, float)
+
+    def add_object(self, objects: Objects, index: int, category: Category) -> None:
+        window = objects.windows_xyxy[index] * self._scale
+        if region := self._region(window):
+            mask = _stretch(objects.mask_probs[index], window, region) >= 0.5
+            free = mask & (self.ids[region] == VOID_ID)
+            if free.any() and np.count_nonzero(free) >= (1 - _MAX_TAKEN_SHARE) * np.count_nonzero(mask):
+                self._paint(free, region, category, float(objects.scores[index]))
+
+    def add_stuff(self, pixels: PixelProbs, stuff: tuple[Category, ...], thresholds: Thresholds) -> None:
+        coarse_winners = pixels.probs.argmax(axis=0)
+        window = np.array([0, 0, *(self._scale[:2] / pixels.extent_hw[::-1])])
+        cell = np.tile(window[2:] / coarse_winners.shape[::-1], 2)
+        best = np.zeros(self.ids.shape, np.float32)
+        winners = np.full(self.ids.shape, THING_CHANNEL, np.uint16)
+        regions = {}
+        # Only a class that wins a cell competes for the pixels around it.
+        for channel in np.unique(coarse_winners).tolist():
+            x, y, width, height = cv2.boundingRect((coarse_winners == channel).view(np.uint8))
+            if region := self._region(np.array([x - 1, y - 1, x + width + 1, y + height + 1]) * cell):
+                probs = _stretch(pixels.probs[channel], window, region)
+                np.copyto(winners[region], channel, where=probs > best[region])
+                np.maximum(best[region], probs, out=best[region])
+                regions[channel] = region
+        for channel, region in regions.items():
+            if channel not in (THING_CHANNEL, pixels.void_channel):
+                free = (winners[region] == channel) & (self.ids[region] == VOID_ID)
+                score, area = cv2.mean(best[region], free.view(np.uint8))[0], int(np.count_nonzero(free))
+                if area and is_stuff_kept(score, area, self.ids.size, thresholds):
+                    self._paint(free, region, stuff[channel - 1], score)
+
+    def _paint(self, mask: np.ndarray, region: Region, category: Category, score: float) -> None:
+        segment = Segment(len(self.segments) + 1, category, min(score, 1.0))
+        np.copyto(self.ids[region], segment.id, where=mask)
+        self.segments.append(segment.measured(mask, region[1].start, region[0].start))
+
+    def _region(self, window_xyxy: np.ndarray) -> Region | None:
+        """The pixels whose centres lie in the window."""
+        left, top, right, bottom = (math.ceil(edge - 0.5) for edge in window_xyxy.clip(0, self._scale))
+        return (slice(top, bottom), slice(left, right)) if right > left and bottom > top else None
+
+
+def _stretch(grid: np.ndarray, window_xyxy: np.ndarray, region: Region) -> np.ndarray:
+    """Bilinear values, at the pixels of `region`, of a grid that spans the window."""
+    rows, columns = region
+    steps = grid.shape[::-1] / (window_xyxy[2:] - window_xyxy[:2])
+    origin = (np.array([columns.start, rows.start]) + 0.5 - window_xyxy[:2]) * steps - 0.5
+    return cv2.warpAffine(
+        grid,
+        np.column_stack([np.diag(steps), origin]),
+        (columns.stop - columns.start, rows.stop - rows.start),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )

@@ -1,0 +1,94 @@
+"""Several data sets as one run's data: one class table, hidden classes gone, some images held out."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wildseg.classes import ClassTable
+from wildseg.datasets.layouts import open_dataset
+from wildseg.datasets.samples import Dataset, Sample
+from wildseg.datasets.splits import Split, SplitSpec, parse_split
+from wildseg.errors import WildsegError
+from wildseg.files import PathLike, digest
+from wildseg.training.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+_HELD_OUT_PER_MINUTE = 12  # more would spend a short run on scoring
+
+
+@dataclass(frozen=True)
+class Corpus:
+    classes: ClassTable
+    split: Split
+    training: tuple[Sample, ...]
+    epoch: tuple[int, ...]  # indices into `training`; those of small data sets repeat
+    held_out: tuple[Sample, ...]
+
+    def fingerprint(self) -> str:
+        samples = (*self.training, *self.held_out)
+        return digest(self.classes, [digest(s.image_id, s.image_path.name, s.annotations) for s in samples])
+
+
+def gather_corpus(sources: Sequence[PathLike], part: str, unknown: SplitSpec, recipe: Recipe) -> Corpus:
+    datasets = [open_dataset(source, part) for source in sources]
+    listed = ClassTable.union(dataset.classes for dataset in datasets)
+    split = parse_split(unknown, listed)
+    groups = [_usable(split.apply(dataset), recipe) for dataset in datasets]
+    samples = [sample for group in groups for sample in group]
+    labelled = {annotation.category.name for sample in samples for annotation in sample.annotations}
+    if not labelled:
+        raise WildsegError("the data has no annotations of known classes to learn from")
+    classes = listed.without(split.hidden)
+    absent = [category.name for category in classes.known if category.name not in labelled]
+    if absent and not recipe.network.detector:
+        log.info("Left out, having no annotations: %s", ", ".join(absent))
+        classes = classes.without(absent)
+
+    held_out = _hold_out(samples, recipe)
+    held_paths = {sample.image_path.resolve() for sample in held_out}
+    training: list[Sample] = []
+    epoch: list[int] = []
+    for group in filter(None, groups):
+        kept = [sample for sample in group if sample.image_path.resolve() not in held_paths]
+        repeats = (
+            round(math.sqrt(max(map(len, groups)) / len(group))) if recipe.sampling.balance_datasets else 1
+        )
+        epoch += [*range(len(training), len(training) + len(kept))] * repeats
+        training += kept
+    if not training:
+        raise WildsegError("no image is left to train on; lower validation.share")
+    return Corpus(classes, split, tuple(training), tuple(epoch), tuple(held_out))
+
+
+def _usable(dataset: Dataset, recipe: Recipe) -> list[Sample]:
+    samples = list(dataset.samples)
+    if recipe.sampling.skip_images_without_objects:
+        samples = [s for s in samples if any(a.category.isthing and not a.iscrowd for a in s.annotations)]
+    missing = [path for s in samples for path in (s.image_path, s.label_path) if not path.is_file()]
+    if missing:
+        others = f", and {len(missing) - 1} more; `wildseg check` lists them" if len(missing) > 1 else ""
+        raise WildsegError(f"{missing[0]}: no such file{others}")
+    return samples
+
+
+def _hold_out(samples: list[Sample], recipe: Recipe) -> list[Sample]:
+    """By a hash of the file name, so that the seed changes nothing. A rare class keeps its images."""
+    wanted = min(int(recipe.validation.share * len(samples)), recipe.validation.max_images)
+    if recipe.schedule.minutes:
+        wanted = min(wanted, math.ceil(_HELD_OUT_PER_MINUTE * recipe.schedule.minutes))
+    images_left = Counter(name for sample in samples for name in _class_names(sample))
+    held_out: list[Sample] = []
+    for sample in sorted(samples, key=lambda sample: digest(sample.image_path.name)):
+        if len(held_out) == wanted:
+            break
+        if all(images_left[name] > 2 for name in _class_names(sample)):
+            images_left.subtract(_class_names(sample))
+            held_out.append(sample)
+    return held_out
+
+
+def _class_names(sample: Sample) -> set[str]:
+    return {annotation.category.name for annotation in sample.annotations}

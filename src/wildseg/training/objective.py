@@ -1,0 +1,147 @@
+"""One pass of training: from features and targets to named losses."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wildseg.classes import ClassTable
+from wildseg.evidence import THING_CHANNEL
+from wildseg.networks.box_coding import HEAD_WEIGHTS, encode, scaled
+from wildseg.networks.panoptic_fpn import Dense, Features, PanopticFPN
+from wildseg.networks.pooling import pool_each
+from wildseg.networks.proposals import draw
+from wildseg.openset import losses, methods
+from wildseg.openset.config import MethodName
+from wildseg.openset.eopsn import Eopsn
+from wildseg.openset.methods import View
+from wildseg.openset.void import Rois, Role, VoidMap, sample_rois
+from wildseg.training.recipe import Recipe
+from wildseg.training.targets import Targets
+
+METHODS: dict[MethodName, type[methods.Method]] = {
+    "dual-decision": methods.DualDecision,
+    "eopsn": Eopsn,
+    "supervised": methods.Supervised,
+    "void-background": methods.VoidBackground,
+    "void-ignorance": methods.Method,
+    "void-suppression": methods.VoidSuppression,
+    "void-train": methods.VoidTrain,
+}
+_SEMANTIC_WEIGHT = 0.5
+_MAX_PROPOSAL_LOSS = 10.0
+
+
+class Objective(nn.Module):
+    """A module, so that one call of it is all that distributed training has to wrap."""
+
+    def __init__(self, network: PanopticFPN, recipe: Recipe, classes: ClassTable) -> None:
+        super().__init__()
+        self.network, self.recipe = network, recipe
+        self.method = METHODS[recipe.method.name](recipe.method, len(classes.things))
+        self.has_things, self.void_channel = bool(classes.things), len(classes.stuff) + 1
+
+    def forward(
+        self, features: list[Features], targets: list[Targets], views: list[View]
+    ) -> dict[str, Tensor]:
+        images = [self.network.dense(each) for each in features]
+        terms = self._pixel_losses(images, targets)
+        if not self.has_things:
+            return terms
+        voids = [self._void_map(*pair) for pair in zip(images, targets, strict=True)]
+        rois = [self._rois(*each) for each in zip(images, targets, voids, views, strict=True)]
+        terms |= self._proposal_losses(images, targets, voids)
+        terms |= self._box_losses(images, targets, rois, views)
+        return terms | self._mask_losses(images, targets, rois)
+
+    def _pixel_losses(self, images: list[Dense], targets: list[Targets]) -> dict[str, Tensor]:
+        logits, labels, thingness = [], [], []
+        step = self.network.pixel_loss_stride // self.network.label_stride
+        for image, target in zip(images, targets, strict=True):
+            if target.labels_background:
+                wanted = target.semantic[step // 2 :: step, step // 2 :: step]
+                logits.append(_fitted(image.pixel_logits, wanted).permute(1, 2, 0).flatten(0, 1))
+                labels.append(wanted.flatten().long())
+            if self.recipe.network.thingness:
+                cell = len(target.semantic) // len(image.thing_logits)
+                wanted = target.semantic[cell // 2 :: cell, cell // 2 :: cell]
+                void = wanted == self.void_channel
+                regions = (
+                    wanted == THING_CHANNEL,
+                    (wanted > THING_CHANNEL) & ~void,
+                    void & (not target.labels_background),
+                )
+                thingness.append(losses.thingness_loss(image.thing_logits, *regions))
+        terms = {"thingness": torch.stack(thingness).mean()} if thingness else {}
+        if logits:
+            wanted = torch.cat(labels)
+            if not self.method.trains_void:
+                wanted[wanted == self.void_channel] = losses.IGNORE
+            terms["semantic"] = _SEMANTIC_WEIGHT * losses.semantic_loss(torch.cat(logits).float(), wanted)
+        return terms
+
+    def _void_map(self, image: Dense, target: Targets) -> VoidMap:
+        """Where stuff is not labelled, void is the unlabelled area that looks like an object."""
+        void = (target.semantic == self.void_channel) & self.method.trains_void
+        if not target.labels_background:
+            void &= (_fitted(image.thing_logits.detach()[None], void)[0] > 0) & self.recipe.network.thingness
+        return VoidMap(void, self.network.label_stride)
+
+    def _rois(self, image: Dense, target: Targets, void: VoidMap, view: View) -> Rois:
+        sampling = self.recipe.sampling
+        proposals = image.proposals.best(view.size_hw, sampling.proposals, sampling.proposal_pool)
+        labelled = Rois.of(target.boxes_xyxy, Role.FOREGROUND, target.class_indices)
+        truth = Rois.cat([labelled, *self.method.extra_truth(view, target.boxes_xyxy.device)])
+        return Rois.cat(
+            [sample_rois(*proposals, truth, void, sampling.rois), *self.method.extra_rois(view, void)]
+        )
+
+    def _proposal_losses(
+        self, images: list[Dense], targets: list[Targets], voids: list[VoidMap]
+    ) -> dict[str, Tensor]:
+        sums = [
+            torch.stack(self.network.proposal_loss(image.proposals, target.boxes_xyxy, void.mostly_covers))
+            for image, target, void in zip(images, targets, voids, strict=True)
+        ]
+        totals = torch.stack(sums).sum(dim=0)
+        score, box = (totals[:2] / totals[2].clamp(min=1)).clamp(max=_MAX_PROPOSAL_LOSS)
+        return {"proposal_score": score, "proposal_box": box}
+
+    def _box_losses(
+        self, images: list[Dense], targets: list[Targets], rois: list[Rois], views: list[View]
+    ) -> dict[str, Tensor]:
+        features = self.network.box_features(images, [each.boxes_xyxy for each in rois])
+        outputs, pooled = self.network.box_outputs(features, self.method.class_bias), Rois.cat(rois)
+        with torch.autocast(features.device.type, enabled=False):
+            self.method.observe(views, rois, outputs.embeddings.detach().split([len(r.roles) for r in rois]))
+        foreground = pooled.have(Role.FOREGROUND)
+        true_boxes = [
+            t.boxes_xyxy[r.objects[r.have(Role.FOREGROUND)]] for t, r in zip(targets, rois, strict=True)
+        ]
+        wanted = encode(torch.cat(true_boxes), pooled.boxes_xyxy[foreground], HEAD_WEIGHTS)
+        box = losses.box_loss(
+            outputs.deltas[foreground], wanted, int((self.method.labels(pooled) >= 0).sum())
+        )
+        return self.method.losses(outputs, pooled) | {"box": box}
+
+    def _mask_losses(
+        self, images: list[Dense], targets: list[Targets], rois: list[Rois]
+    ) -> dict[str, Tensor]:
+        network, masked, windows, wanted = self.network, [], [], []
+        for image, target, each in zip(images, targets, rois, strict=True):
+            usable = each.have(Role.FOREGROUND) & torch.isin(each.objects, target.has_mask.nonzero()[:, 0])
+            chosen = draw(usable, self.recipe.sampling.masks)
+            if len(chosen):
+                masked.append(image)
+                windows.append(scaled(each.boxes_xyxy[chosen], network.mask_margin))
+                masks = target.instances == each.objects[chosen, None, None].short()
+                wanted.append(pool_each(masks, windows[-1], network.label_stride, network.mask_size) >= 0.5)
+        if not masked:
+            return {}
+        return {"mask": losses.mask_loss(network.mask_logits(masked, windows), torch.cat(wanted).float())}
+
+
+def _fitted(maps: Tensor, labels: Tensor) -> Tensor:
+    """(C, h, w) maps at the size of the labels."""
+    if maps.shape[1:] == labels.shape:
+        return maps
+    return functional.interpolate(maps[None], labels.shape, mode="bilinear")[0]

@@ -1,0 +1,48 @@
+"""The optimiser and its learning rate over time."""
+
+from collections.abc import Collection
+
+import torch
+from timm.optim import Muon
+from torch import nn
+
+from wildseg.networks.quick.network import CLASS_SPECIFIC
+from wildseg.training.recipe import Schedule
+
+_INHERITED_RATE = 0.3  # weights that start from a trained model move more slowly, so as not to forget
+_HOLD = 0.4  # of the schedule: the first epoch, which fills the cache, should not use up the high rate
+_MIN_HIDDEN_WIDTH = 32
+
+
+def build_optimizer(
+    network: nn.Module, schedule: Schedule, inherited: Collection[str]
+) -> torch.optim.Optimizer:
+    groups: dict[tuple[float, float, bool], list[nn.Parameter]] = {}
+    for module_name, module in network.named_modules():
+        for name, parameter in module.named_parameters(module_name, recurse=False):
+            if parameter.requires_grad:
+                rate = schedule.learning_rate * (_INHERITED_RATE if name in inherited else 1)
+                decay = 0.0 if isinstance(module, nn.GroupNorm | nn.LayerNorm) else schedule.weight_decay
+                is_matrix = parameter.ndim > 1 and len(parameter) >= _MIN_HIDDEN_WIDTH
+                is_hidden = is_matrix and not name.startswith(CLASS_SPECIFIC)
+                groups.setdefault((rate, decay, is_hidden), []).append(parameter)
+    # Muon is for hidden layers; it hands the groups marked `use_fallback` to AdamW.
+    listed = [
+        {"params": members, "lr": rate, "peak_lr": rate, "weight_decay": decay, "use_fallback": not is_hidden}
+        for (rate, decay, is_hidden), members in groups.items()
+    ]
+    if schedule.optimizer == "sgd":
+        return torch.optim.SGD(listed, momentum=0.9)
+    if schedule.optimizer == "adamw":
+        return torch.optim.AdamW(listed, betas=(0.9, 0.98))
+    return Muon(
+        listed, momentum=0.9, nesterov=True, ns_steps=4, adjust_lr_fn="match_rms_adamw", betas=(0.9, 0.98)
+    )
+
+
+def rate_factor(schedule: Schedule, step: int, progress: float) -> float:
+    """The share of the peak rate, at `progress` from 0 to 1."""
+    warmup = min(0.001 + 0.999 * step / schedule.warmup_steps, 1.0) if schedule.warmup_steps else 1.0
+    if schedule.drops:
+        return warmup * 0.1 ** sum(progress >= drop for drop in schedule.drops)
+    return warmup * min((1 - progress) / (1 - _HOLD), 1.0)

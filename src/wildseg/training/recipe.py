@@ -1,0 +1,112 @@
+"""A recipe: everything about a training run but the data."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from wildseg.errors import WildsegError, reason, unknown_name
+from wildseg.files import PathLike
+from wildseg.networks.config import NetworkConfig, Side
+from wildseg.openset.config import MethodConfig
+from wildseg.openset.decision import Thresholds
+from wildseg.settings import Amount, Count, Positive, Share, from_table, overlaid
+
+_BUILT_IN = Path(__file__).parent.parent / "recipes"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Training ends at `steps` or at `minutes`, whichever comes first."""
+
+    minutes: Amount | None = None
+    steps: Positive | None = None
+    batch_size: Positive = 4  # images a step, over all processes
+    images_per_pass: Positive = 4  # a process's share of the batch is taken this many at a time
+    optimizer: Literal["adamw", "muon", "sgd"] = "muon"
+    learning_rate: Amount = 1.5e-3
+    weight_decay: Amount = 0.05
+    warmup_steps: Count = 30
+    drops: tuple[Share, ...] = ()  # where the rate falls tenfold; with none, it holds and then falls to 0
+    max_gradient_norm: Amount | None = None
+    checkpoint_seconds: Amount = 60.0
+
+
+@dataclass(frozen=True)
+class Sampling:
+    flip: bool = True
+    short_sides: tuple[Side, ...] = ()  # drawn at random; features of such images are not cached
+    skip_images_without_objects: bool = False
+    balance_datasets: bool = True  # small data sets repeat more often
+    proposals: Positive = 200
+    proposal_pool: Positive = 600  # for each pyramid level, ahead of non-maximum suppression
+    rois: Positive = 96
+    masks: Positive = 8
+    loader_workers: Count | None = None  # by default 4 with CUDA and none without
+
+
+@dataclass(frozen=True)
+class Validation:
+    share: Share = 0.1  # of the training images, held out
+    max_images: Count = 150
+    rounds: Positive = 4
+    calibrate: tuple[Literal["known", "stuff", "unknown"], ...] = ("known", "stuff", "unknown")
+    # Fields that an image's entry must have to calibrate known objects: a detector must not have seen it.
+    known_images: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    seed: Count = 0
+    start_from: str | None = None  # a model whose class-agnostic heads are the starting point
+    cache_gb: Amount = 20.0
+    network: NetworkConfig = field(default_factory=NetworkConfig)
+    method: MethodConfig = field(default_factory=MethodConfig)
+    schedule: Schedule = Schedule()
+    sampling: Sampling = Sampling()
+    validation: Validation = Validation()
+    thresholds: Thresholds = field(default_factory=Thresholds)  # where calibration starts
+
+
+def load_recipe(source: PathLike, changes: Mapping[str, Any]) -> Recipe:
+    """A built-in name or a TOML file, with `changes` under dotted keys such as "method.delta"."""
+    table = _read_table(source, ())
+    for key, value in changes.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        table = overlaid(table, value)
+    try:
+        recipe = from_table(Recipe, table)
+    except WildsegError as error:
+        raise WildsegError(f"recipe {source}: {error}") from error
+    if not recipe.schedule.minutes and not recipe.schedule.steps:
+        raise WildsegError(f"recipe {source}: the schedule needs minutes above 0, or steps")
+    return recipe
+
+
+def parse_change(text: str) -> tuple[str, Any]:
+    """KEY=VALUE, with the value in TOML, or else bare text."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise WildsegError(f"--set takes KEY=VALUE, not {text!r}")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), value
+
+
+def _read_table(source: PathLike, heirs: tuple[Path, ...]) -> dict[str, Any]:
+    built_in = {path.stem: path for path in _BUILT_IN.glob("*.toml")}
+    path = built_in.get(str(source)) or (heirs[-1].parent / source if heirs else Path(source))
+    if not path.suffix and not path.is_file():
+        raise unknown_name("recipe", str(source), built_in)
+    if path.resolve() in heirs:
+        raise WildsegError(f"{path}: the recipe is its own base")
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise WildsegError(f"{path}: cannot be read as TOML ({reason(error)})") from error
+    # A user's file changes `quick` unless it names another base.
+    base = table.pop("base", None if path in built_in.values() else "quick")
+    return overlaid(_read_table(str(base), (*heirs, path.resolve())), table) if base else table

@@ -1,0 +1,129 @@
+"""One process's part in a run: set up, train, calibrate and save."""
+
+import logging
+import shutil
+from contextlib import ExitStack, closing
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.utils import broadcast_object_list
+from safetensors.torch import load_file, save
+
+from wildseg import __version__
+from wildseg.errors import WildsegError
+from wildseg.files import atomic, digest, write_json
+from wildseg.inference.model import build_reader
+from wildseg.inference.reading import Reader
+from wildseg.inference.store import SPEC_FILE, WEIGHTS_FILE, ModelSpec, find_model, read_spec, write_spec
+from wildseg.jobs import STATE_FOLDER, claim
+from wildseg.networks.inputs import choose_device
+from wildseg.networks.quick.network import CLASS_SPECIFIC
+from wildseg.training.budget import Budget
+from wildseg.training.corpus import Corpus
+from wildseg.training.curves import Curves, plot_curves
+from wildseg.training.examples import Examples
+from wildseg.training.feature_cache import FeatureCache
+from wildseg.training.recipe import Recipe
+from wildseg.training.trainer import SAVING_SECONDS, Record, Trainer
+from wildseg.training.validation import calibrate
+
+log = logging.getLogger(__name__)
+
+
+def run_session(
+    corpus: Corpus, recipe: Recipe, budget: Budget, out: Path, shared_cache: Path | None, device: str | None
+) -> None:
+    accelerator = _accelerator(device)
+    is_main = accelerator.is_main_process
+    if corpus.split.hidden:  # the starting heads may have seen the hidden classes
+        recipe = replace(recipe, start_from=None)
+    with ExitStack() as stack:
+        if is_main:
+            stack.enter_context(claim(out, {"recipe": digest(recipe), "data": corpus.fingerprint()}))
+        if broadcast_object_list([(out / SPEC_FILE).exists()])[0]:
+            log.info("%s is already trained", out)
+            return
+        torch.manual_seed(recipe.seed)
+        spec = ModelSpec(recipe.network, recipe.method, recipe.thresholds, corpus.classes)
+        reader = build_reader(spec, accelerator.device)
+        inherited = _inherit(reader, recipe.start_from) if recipe.start_from else set()
+        own_cache, checkpoint = out / STATE_FOLDER / "features", out / "checkpoint.pt"
+        cache = None
+        if recipe.network.architecture == "quick" and not recipe.sampling.short_sides:
+            bound = 1e9 * recipe.cache_gb
+            cache = FeatureCache(
+                shared_cache or own_cache, recipe.network, bound, writers=accelerator.num_processes
+            )
+        examples = Examples(corpus, recipe, reader, cache)
+        trainer = Trainer(examples, accelerator, budget, checkpoint, inherited)
+        if is_main:
+            log.info("Training on %d images, with %d held out", len(corpus.training), len(corpus.held_out))
+        with closing(Curves(out / "tensorboard" if is_main else None, trainer.record.step)) as curves:
+            record = trainer.run(curves)
+        if is_main:
+            thresholds = calibrate(examples, recipe.thresholds, lambda: budget.has(SAVING_SECONDS))
+            training = _account(corpus, recipe, record, budget, bool(inherited))
+            _write_model(out, replace(spec, thresholds=thresholds, training=training), reader, record)
+            checkpoint.unlink()
+            shutil.rmtree(own_cache, ignore_errors=True)
+            log.info("Saved %s after %d steps (%d skipped)", out, record.step, record.skipped_steps)
+        accelerator.wait_for_everyone()
+
+
+def _accelerator(device: str | None) -> Accelerator:
+    # Heads go unused in a batch with no masks or no stuff.
+    handlers = [
+        DistributedDataParallelKwargs(find_unused_parameters=True),
+    ]
+    if device not in (None, "cpu", "cuda"):
+        raise WildsegError(
+            f"training runs on cpu or cuda, not {device!r}; pick GPUs with CUDA_VISIBLE_DEVICES"
+        )
+    # Without cpu=True, processes on a machine with no GPU would each train alone.
+    return Accelerator(
+        cpu=choose_device(device).type == "cpu", mixed_precision="no", kwargs_handlers=handlers
+    )
+
+
+def _inherit(reader: Reader, model: str) -> set[str]:
+    """Copy another quick model's class-agnostic weights, and return their names."""
+    folder = find_model(model)
+    theirs, ours = read_spec(folder).network, reader.config
+    if (theirs.architecture, theirs.backbone, theirs.detail) != ("quick", ours.backbone, ours.detail):
+        log.info("Not starting from %s, which is built on other pretrained parts", model)
+        return set()
+    weights = {k: v for k, v in load_file(folder / WEIGHTS_FILE).items() if not k.startswith(CLASS_SPECIFIC)}
+    reader.network.load_state_dict(weights, strict=False)
+    return set(weights)
+
+
+def _account(
+    corpus: Corpus, recipe: Recipe, record: Record, budget: Budget, inherited: bool
+) -> dict[str, object]:
+    """How the model was made. It names no path, since models are shared."""
+    return {
+        "wildseg": __version__,
+        "images": len(corpus.training),
+        "held_out_images": len(corpus.held_out),
+        "hidden_classes": sorted(corpus.split.hidden),
+        "started_from": Path(recipe.start_from).name if recipe.start_from and inherited else None,
+        "steps": record.step,
+        "skipped_steps": record.skipped_steps,
+        "minutes": round(budget.elapsed / 60, 2),
+        "best": record.best,
+        "seed": recipe.seed,
+        "schedule": asdict(recipe.schedule),
+        "sampling": asdict(recipe.sampling),
+        "validation": asdict(recipe.validation),
+    }
+
+
+def _write_model(out: Path, spec: ModelSpec, reader: Reader, record: Record) -> None:
+    weights = {name: value.cpu().contiguous() for name, value in reader.network.state_dict().items()}
+    with atomic(out / WEIGHTS_FILE) as scratch:
+        scratch.write_bytes(save(weights))
+    write_json(out / "history.json", record.history)
+    plot_curves(record.history, out / "curves.png")
+    write_spec(out, spec)  # last: it marks the model as whole

@@ -1,0 +1,211 @@
+"""The training loop. Each step's data and randomness follow from the seed and the step's number alone."""
+
+import logging
+import pickle
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import broadcast_object_list
+from torch import Tensor
+
+from wildseg.errors import WildsegError, reason
+from wildseg.files import atomic
+from wildseg.networks.inputs import autocast
+from wildseg.progress import progress_bar
+from wildseg.training.budget import Budget
+from wildseg.training.curves import Curves, Point
+from wildseg.training.examples import Example, Examples
+from wildseg.training.objective import Objective
+from wildseg.training.optimizer import build_optimizer, rate_factor
+from wildseg.training.validation import validate
+
+log = logging.getLogger(__name__)
+
+SAVING_SECONDS = 4.0
+_MAX_FAILURES = 5  # steps in a row whose loss is not finite
+_LOG_EVERY = 20
+_CALIBRATION_COST = 2.5  # in validations
+
+
+@dataclass
+class Record:
+    """What a run knows besides its weights and optimiser."""
+
+    step: int = 0
+    skipped_steps: int = 0
+    rounds: int = 0
+    seconds: float = 0.0
+    validation_seconds: float = 0.0
+    history: list[Point] = field(default_factory=list)
+    best: Point = field(default_factory=dict)
+
+
+class Trainer:
+    def __init__(
+        self,
+        examples: Examples,
+        accelerator: Accelerator,
+        budget: Budget,
+        checkpoint: Path,
+        inherited: Collection[str],
+    ) -> None:
+        self.examples, self.accelerator, self.budget, self.checkpoint = (
+            examples,
+            accelerator,
+            budget,
+            checkpoint,
+        )
+        self.recipe, self.network = examples.recipe, examples.reader.network
+        objective = Objective(self.network, self.recipe, examples.corpus.classes)
+        self.method = objective.method
+        self.objective = accelerator.prepare(objective)
+        self.optimizer = build_optimizer(self.network, self.recipe.schedule, inherited)
+        self.record = Record()
+        self._best_weights: dict[str, Tensor] = {}
+        self._losses: dict[str, list[float]] = defaultdict(list)
+        if checkpoint.exists():
+            self._resume()
+
+    def run(self, curves: Curves) -> Record:
+        """Train to the end of the budget, and leave the network with its best weights."""
+        record, accelerator = self.record, self.accelerator
+        batches = self.examples.batches(record.step, accelerator.process_index, accelerator.num_processes)
+        saved_at, failures = self.budget.elapsed, 0
+        with progress_bar(shown=accelerator.is_main_process) as bar:
+            task = bar.add_task("Training", total=1.0)
+            while (progress := self._progress()) < 1:
+                if progress * self.recipe.validation.rounds >= record.rounds + 1:
+                    record.rounds = int(progress * self.recipe.validation.rounds)
+                    self._validate(curves)
+                failures = 0 if self._step(next(batches), progress) else failures + 1
+                if record.step % _LOG_EVERY == 0:
+                    self._log_losses(curves)
+                overdue = self.budget.elapsed - saved_at >= self.recipe.schedule.checkpoint_seconds
+                if overdue or failures == _MAX_FAILURES:
+                    self._save()
+                    saved_at = self.budget.elapsed
+                if failures == _MAX_FAILURES:
+                    raise WildsegError(
+                        f"the loss was not finite in {failures} steps in a row, up to step {record.step}; "
+                        "the same command resumes after them, or start again with a lower learning rate"
+                    )
+                bar.update(task, completed=progress, description=f"Training, step {record.step}")
+        if not record.step:
+            raise WildsegError("the time ran out before the first step; give more --minutes")
+        self._log_losses(curves)
+        self._validate(curves)
+        self._save()
+        if self._best_weights:
+            self.network.load_state_dict(self._best_weights)
+        return record
+
+    def _progress(self) -> float:
+        """By the first process's clock, so that all stop together."""
+        seconds = self.record.validation_seconds or 0.2 * len(self.examples.corpus.held_out)
+        cost = _CALIBRATION_COST * (4 if self.examples.reader.detector else 1)
+        self.budget.reserve = (1 + cost) * seconds + 2 * SAVING_SECONDS
+        return broadcast_object_list([self.budget.progress(self.record.step)])[0]
+
+    def _step(self, batch: list[Example], progress: float) -> bool:
+        """Whether the step was taken."""
+        schedule, device = self.recipe.schedule, self.accelerator.device
+        seeds = np.random.SeedSequence([self.recipe.seed, self.record.step, self.accelerator.process_index])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
+        self.network.train()
+        self.method.begin_step(progress, device)
+        starts = range(0, len(batch), schedule.images_per_pass)
+        for start in starts:
+            extras = [self.examples.example((i, self.record.step)) for i in self.method.extra_samples()]
+            with nullcontext() if start == starts[-1] else self.accelerator.no_sync(self.objective):
+                self._pass(batch[start : start + schedule.images_per_pass] + extras, 1 / len(starts))
+        # Gradients are already averaged over the processes, so they all agree on whether to skip.
+        norm = torch.nn.utils.clip_grad_norm_(
+            self.network.parameters(), schedule.max_gradient_norm or torch.inf
+        )
+        taken = bool(norm.isfinite())
+        if taken:
+            for group in self.optimizer.param_groups:
+                group["lr"] = group["peak_lr"] * rate_factor(schedule, self.record.step, progress)
+            self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.method.end_step()
+        self.record.step += 1
+        self.record.skipped_steps += not taken
+        return taken
+
+    def _pass(self, batch: list[Example], weight: float) -> None:
+        device = self.accelerator.device
+        features = [self.examples.features(example) for example in batch]
+        with autocast(device):
+            terms = self.objective(features, [e.targets.to(device) for e in batch], [e.view for e in batch])
+        values = torch.stack(list(terms.values()))
+        self.accelerator.backward(weight * values.sum())
+        if values.isfinite().all():
+            for name, value in zip(terms, values.tolist(), strict=True):
+                self._losses[name].append(value)
+
+    def _log_losses(self, curves: Curves) -> None:
+        if self._losses:
+            self._note(
+                curves, {f"loss/{name}": float(np.mean(values)) for name, values in self._losses.items()}
+            )
+        self._losses.clear()
+
+    def _note(self, curves: Curves, values: Point) -> None:
+        self.record.history.append({"step": self.record.step, **values})
+        curves.add(self.record.history[-1])
+
+    def _validate(self, curves: Curves) -> None:
+        held_out = len(self.examples.corpus.held_out)
+        if not held_out or not self.accelerator.is_main_process:
+            return
+        began = self.budget.elapsed
+        scores = validate(self.examples, self.recipe.thresholds, lambda: self.budget.has(2 * SAVING_SECONDS))
+        self.record.validation_seconds = self.budget.elapsed - began
+        if (
+            scores.pop("images") < held_out
+        ):  # cut short by the clock, so not comparable: the latest weights stand
+            self._best_weights, self.record.best = {}, {}
+            return
+        self._note(curves, {f"held_out/{name}": score for name, score in scores.items()})
+        log.info("Step %d: held-out PQ %.1f", self.record.step, scores.get("all_pq", 0))
+        if self.method.ready and scores["merit"] >= self.record.best.get("merit", 0):
+            self.record.best = {"step": self.record.step, **scores}
+            self._best_weights = {
+                name: value.cpu().clone() for name, value in self.network.state_dict().items()
+            }
+
+    def _save(self) -> None:
+        if not self.accelerator.is_main_process:
+            return
+        self.record.seconds = self.budget.elapsed
+        state = {
+            "network": self.network.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "method": self.method.state_dict(),
+            "record": asdict(self.record),
+            "best_weights": self._best_weights,
+        }
+        with atomic(self.checkpoint) as scratch, scratch.open("wb") as file:
+            torch.save(state, file)
+
+    def _resume(self) -> None:
+        try:
+            state = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
+        except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
+            raise WildsegError(
+                f"{self.checkpoint}: damaged ({reason(error)}); remove it to start again"
+            ) from error
+        self.network.load_state_dict(state["network"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.method.load_state_dict(state["method"])
+        self.record, self._best_weights = Record(**state["record"]), state["best_weights"]
+        # Start-up is not charged twice: a run killed near its end must still have time to finish.
+        self.budget.started += self.budget.elapsed - self.record.seconds
+        log.info("Resuming at step %d", self.record.step)

@@ -1,0 +1,164 @@
+"""Score a network on the held-out images, and find its thresholds there."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wildseg.datasets.labels import Labels
+from wildseg.datasets.samples import Sample
+from wildseg.datasets.splits import Split
+from wildseg.files import digest
+from wildseg.inference.merge import is_stuff_kept, merge
+from wildseg.inference.reading import Reader, Reading
+from wildseg.media.images import read_image
+from wildseg.metrics.matching import Match, match_segments
+from wildseg.metrics.quality import Tally, quality
+from wildseg.openset.decision import Candidates, Thresholds
+from wildseg.scene import Segment
+from wildseg.training.examples import Examples
+
+_KNOWN = (0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
+_STUFF_SCORES = (0.0, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7)
+_STUFF_SHARES = (0.0, 0.002, 0.005, 0.01, 0.02)
+_REJECTS = (0.05, 0.15, 0.3, 0.5)
+_OBJECTNESS = (0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7)
+_STAND_IN_SHARE = 0.25
+_MIN_TRUE_SEGMENTS = 20  # with fewer, the recipe's threshold is a better guess than the data's
+
+
+@dataclass(frozen=True)
+class _HeldOut:
+    sample: Sample
+    truth: Labels
+    reading: Reading
+    reader: Reader
+
+    def matches(self, candidates: Candidates, thresholds: Thresholds, split: Split) -> list[Match]:
+        objects = self.reading.objects(candidates, thresholds)
+        scene = merge(
+            self.reading.pixels, objects, self.reader.classes, thresholds, self.truth.scene.ids.shape
+        )
+        found = match_segments(self.truth, scene, split)
+        # Stuff can only be judged where it is labelled.
+        return [match for match in found if self.truth.labels_background or match.segment.isthing]
+
+
+def validate(examples: Examples, thresholds: Thresholds, in_time: Callable[[], bool]) -> dict[str, float]:
+    """Known-class PQ of the network's own heads. `merit` is the steadier figure that picks checkpoints."""
+    reader, thresholds = replace(examples.reader, detector=None), replace(thresholds, objectness=1.0)
+    held_out = _read(examples, reader, in_time)
+    tally = Tally(
+        [i.matches(i.reading.candidates(), thresholds, Split()) for i in held_out], reader.classes, Split()
+    )
+    counts = tally.counts()
+    scores = {f"{group}_pq": quality(counts[tally.groups[group]])[0] for group in ("all", "things", "stuff")}
+    scores["merit"] = _merit(counts[tally.groups["all"]])
+    return {name: float(score) for name, score in scores.items() if np.isfinite(score)} | {
+        "images": tally.images
+    }
+
+
+def calibrate(examples: Examples, start: Thresholds, in_time: Callable[[], bool]) -> Thresholds:
+    """The thresholds with the best held-out PQ.
+
+    Users have no unknown labels, so in each image some known classes are forgotten and stand in for
+    unknown ones. Segments are painted by falling score, so one merge at a low threshold serves all
+    higher ones.
+    """
+    reader, settings = examples.reader, examples.recipe.validation
+    known, stuff, areas = [], [], []
+    unknown: dict[float, list[list[Match]]] = {reject: [] for reject in _REJECTS}
+    closed = replace(start, objectness=1.0)
+    for image in _read(examples, reader, in_time):
+        candidates = image.reading.candidates()
+        if "known" in settings.calibrate and settings.known_images.items() <= image.sample.tags.items():
+            found = image.matches(candidates, replace(closed, known=_KNOWN[0]), Split())
+            known.append([match for match in found if match.segment.isthing])
+        if "stuff" in settings.calibrate and image.truth.labels_background:
+            found = image.matches(candidates, replace(closed, stuff_score=0, stuff_share=0), Split())
+            stuff.append([match for match in found if not match.segment.isthing])
+            areas.append(image.truth.scene.ids.size)
+        # EOPSN reports only the classes that it discovered, so nothing can stand in for them.
+        if "unknown" in settings.calibrate and reader.method not in ("supervised", "eopsn"):
+            for reject, found in _stand_in_matches(image, start):
+                unknown[reject].append(found)
+
+    def merit(images: list[list[Match]], keeps: Callable[[Segment, int], bool]) -> float:
+        kept = [[*_thinned(matches, keeps, place)] for place, matches in enumerate(images)]
+        tally = Tally(kept, reader.classes, Split())
+        return _merit(tally.counts())
+
+    result = start
+    if _enough(known):
+        options = [replace(result, known=value) for value in _KNOWN]
+        result = _best(options, result, lambda t: merit(known, lambda s, _: s.score >= t.known))
+    if _enough(stuff):
+        options = [
+            replace(result, stuff_score=a, stuff_share=b)
+            for a, b in itertools.product(_STUFF_SCORES, _STUFF_SHARES)
+        ]
+        result = _best(
+            options, result, lambda t: merit(stuff, lambda s, i: is_stuff_kept(s.score, s.area, areas[i], t))
+        )
+    if _enough(unknown[_REJECTS[0]]):
+        options = [
+            replace(result, reject=a, objectness=b) for a, b in itertools.product(_REJECTS, _OBJECTNESS)
+        ]
+        result = _best(
+            options, result, lambda t: merit(unknown[t.reject], lambda s, _: s.score > t.objectness)
+        )
+    return result
+
+
+def _read(examples: Examples, reader: Reader, in_time: Callable[[], bool]) -> Iterator[_HeldOut]:
+    reader.network.eval()
+    for sample in itertools.takewhile(lambda _: in_time(), examples.corpus.held_out):
+        truth = examples.labels(sample)
+        size_hw = reader.config.size.fit_hw(*truth.scene.ids.shape)
+        detections = reader.detect(read_image(sample.image_path)) if reader.detector else None
+        reading = Reading(reader, examples.plain_features(sample, size_hw), size_hw, detections)
+        is_large = truth.scene.ids.shape[0] > size_hw[0]
+        yield _HeldOut(sample, truth.resized(size_hw) if is_large else truth, reading, reader)
+
+
+def _stand_in_matches(image: _HeldOut, start: Thresholds) -> Iterator[tuple[float, list[Match]]]:
+    things, unknown = image.reader.classes.things, image.reader.classes.unknown
+    draws = np.random.default_rng(int(digest(image.sample.image_path.name), 16)).random(len(things))
+    forgotten = np.flatnonzero(draws < _STAND_IN_SHARE).tolist()
+    split = Split(frozenset(things[index].name for index in forgotten))
+    candidates = image.reading.candidates(forgotten)
+    for reject in _REJECTS:
+        found = image.matches(candidates, replace(start, reject=reject, objectness=_OBJECTNESS[0]), split)
+        yield (
+            reject,
+            [
+                replace(match, true=match.true and replace(match.true, category=unknown))
+                for match in found
+                if match.segment.is_unknown or match.segment.name in split.unknown
+            ],
+        )
+
+
+def _thinned(matches: list[Match], keeps: Callable[[Segment, int], bool], image: int) -> Iterator[Match]:
+    for match in matches:
+        if match.predicted is None or keeps(match.predicted, image):
+            yield match
+        elif match.true:
+            yield Match(match.true, None)
+
+
+def _merit(counts: np.ndarray) -> float:
+    """PQ averaged over classes is what is reported, but on few images the pooled PQ is far steadier."""
+    return float(np.nan_to_num(quality(counts)[0] + quality(counts.sum(axis=0, keepdims=True))[0]) / 2)
+
+
+def _best(options: list[Thresholds], start: Thresholds, merit: Callable[[Thresholds], float]) -> Thresholds:
+    """Of equally good options the strictest, which is the last; `start` if none finds anything."""
+    best_merit, place = max((merit(option), place) for place, option in enumerate(options))
+    return options[place] if best_merit > 0 else start
+
+
+def _enough(images: list[list[Match]]) -> bool:
+    return sum(match.true is not None for matches in images for match in matches) >= _MIN_TRUE_SEGMENTS

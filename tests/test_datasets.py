@@ -1,0 +1,197 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from toys import read_json, run, save, write_json
+
+import wildseg
+from wildseg import Category, ClassTable, WildsegError
+from wildseg.datasets.labels import read_labels
+from wildseg.datasets.layouts import open_dataset
+from wildseg.datasets.splits import SPLITS, parse_split
+from wildseg.openset.losses import IGNORE
+from wildseg.training.corpus import gather_corpus
+from wildseg.training.recipe import load_recipe
+from wildseg.training.targets import make_targets
+
+BLOCK = np.zeros((4, 6), bool)
+BLOCK[1:3, 2:5] = True
+
+
+def instances(folder, *annotations, categories=({"id": 0, "name": "cat"},), file_name="a.png"):
+    save(folder / "images/a.png", np.zeros((4, 6, 3)))
+    entries = [{"image_id": 1, "category_id": 0} | annotation for annotation in annotations]
+    content = {
+        "images": [{"id": 1, "file_name": file_name}],
+        "annotations": entries,
+        "categories": categories,
+    }
+    return write_json(folder / "labels.json", content)
+
+
+def first_labels(source):
+    return read_labels(open_dataset(source, "train").samples[0])
+
+
+@pytest.mark.parametrize(
+    "annotation",
+    [
+        {"segmentation": [[2, 1, 5, 1, 5, 3, 2, 3]], "bbox": [0, 0, 1, 1], "area": 99},
+        {"segmentation": [[2, 1, 5, 1, 5, 3, 2, 3], [0, 0, 1, 1]]},
+        {"segmentation": {"size": [4, 6], "counts": [9, 2, 2, 2, 2, 2, 5]}},
+        {"segmentation": {"size": [4, 6], "counts": "9220003"}},
+        {"segmentation": [], "bbox": [2, 1, 3, 2], "iscrowd": None},
+    ],
+)
+def test_every_kind_of_outline_gives_its_pixels(tmp_path, annotation):
+    scene = first_labels(instances(tmp_path, annotation)).scene
+    assert np.array_equal(scene.ids > 0, BLOCK)
+    assert [(s.category_id, s.area, s.bbox, s.iscrowd) for s in scene.segments] == [
+        (0, 6, (2, 1, 3, 2), False)
+    ]
+
+
+def test_the_smaller_object_lies_in_front(tmp_path):
+    small, large = {"segmentation": [[2, 1, 5, 1, 5, 3, 2, 3]]}, {"segmentation": [[0, 0, 6, 0, 6, 4, 0, 4]]}
+    assert np.array_equal(first_labels(instances(tmp_path, small, large)).scene.ids, np.where(BLOCK, 1, 2))
+
+
+@pytest.mark.parametrize(
+    "file_name", ["a.png", "images\\a.png", "/label-studio/upload/3/a.png", "C:\\x\\a.png"]
+)
+def test_exports_of_labelling_tools(tmp_path, file_name):
+    categories = [{"id": 0, "name": "cat"}, {"id": 1, "name": "cat"}]
+    path = instances(
+        tmp_path, {"bbox": [2, 1, 3, 2], "category_id": 1}, categories=categories, file_name=file_name
+    )
+    path.write_text(path.read_text(), encoding="utf-8-sig")
+    report = wildseg.check(tmp_path)
+    assert not report.faults and (report.classes["cat"].id, report.classes["cat"].pixels) == (1, 6)
+
+
+def test_a_root_gives_the_split_that_is_asked_for(tmp_path, shapes):
+    for split in ("train2017", "val2017"):
+        shutil.copytree(shapes / "images", tmp_path / split)
+        shutil.copytree(shapes / "panoptic", tmp_path / f"annotations/panoptic_{split}")
+        for kind in ("panoptic", "instances"):
+            shutil.copy(shapes / f"{kind}.json", tmp_path / f"annotations/{kind}_{split}.json")
+    sample = open_dataset(tmp_path, "val").samples[0]
+    assert sample.image_path == tmp_path / "val2017/1.png"
+    assert sample.label_path == tmp_path / "annotations/panoptic_val2017/1.png"
+    with pytest.raises(WildsegError, match="no 'test' split"):
+        open_dataset(tmp_path, "test")
+
+
+def mask_folders(folder, mask, classes):
+    save(folder / "images/a.jpg", np.zeros((4, 6, 3)))
+    (folder / "masks").mkdir()
+    mask.save(folder / "masks/a.png")
+    write_json(folder / "classes.json", classes)
+    return folder
+
+
+def paletted():
+    image = Image.fromarray(BLOCK.astype(np.uint8))
+    image.putpalette([0, 0, 0, 200, 10, 10])
+    return image
+
+
+RED = [{"id": 1, "name": "cat", "color": [200, 10, 10]}]
+
+
+@pytest.mark.parametrize(
+    ("mask", "classes"),
+    [
+        (Image.fromarray(BLOCK.astype(np.uint8)), {"1": "cat"}),
+        (Image.fromarray(BLOCK.astype(np.uint8) * 255), {"255": "cat"}),
+        (Image.fromarray(BLOCK.astype(np.uint8)).convert("RGB"), {"1": "cat"}),
+        (Image.fromarray(BLOCK), {"1": "cat"}),
+        (paletted(), {"1": "cat"}),
+        (paletted(), RED),
+        (paletted().convert("RGB"), RED),
+    ],
+)
+def test_masks_of_every_kind(tmp_path, mask, classes):
+    report = wildseg.check(mask_folders(tmp_path, mask, classes))
+    assert (report.classes["cat"].pixels, report.void_share, report.faults) == (6, 0.75, ())
+
+
+@pytest.mark.parametrize(
+    ("mask", "message"),
+    [
+        (Image.new("L", (6, 4), 7), "a.png: the value 7"),
+        (paletted().convert("RGB"), "a.png: the mask is in colour"),
+        (Image.new("L", (5, 4)), "a.jpg is 6x4 when upright, but its labels in"),
+    ],
+)
+def test_faulty_masks_are_named(tmp_path, mask, message):
+    (fault,) = wildseg.check(mask_folders(tmp_path, mask, {"1": "cat"})).faults
+    assert message in fault
+
+
+def test_each_region_of_a_thing_class_is_an_object(tmp_path):
+    mask = Image.fromarray(np.array([[1, 1, 0, 1, 2, 2]] * 4, np.uint8))
+    classes = [{"id": 2, "name": "wall"}, {"id": 1, "name": "cat", "isthing": 1}]
+    segments = first_labels(mask_folders(tmp_path, mask, classes)).scene.segments
+    assert [(s.name, s.area) for s in segments] == [("cat", 8), ("cat", 4), ("wall", 8)]
+
+
+def test_check_names_each_fault_and_keeps_names_as_text(tmp_path, shapes):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    (data / "images/2.png").unlink()
+    (data / "panoptic/3.png").write_bytes(b"not a png")
+    (data / "panoptic.json").write_text((data / "panoptic.json").read_text().replace("disc", "[/bold]:cat:"))
+    (tmp_path / "contact-sheet.jpg").write_text("mine")
+    result = run("check", data, cwd=tmp_path)
+    assert result.returncode == 1
+    assert all(text in result.stdout for text in ("2 faults", "2.png", "3.png", "[/bold]:cat:"))
+    assert (tmp_path / "contact-sheet.jpg").read_text() == "mine"
+    assert Image.open(tmp_path / "contact-sheet-2.jpg").width > 1000
+    assert json.loads(run("check", data, "--json", cwd=tmp_path).stdout)["classes"]["sky"]["instances"] == 38
+
+
+def test_tables_join_by_name():
+    first = ClassTable.of([Category(1, "cat", True), Category(255, "sky", False)])
+    second = ClassTable.of([Category(1, "dog", True), Category(2, "cat", True)])
+    ids = {category.name: category.id for category in ClassTable.union([first, second])}
+    assert ids == {"cat": 1, "sky": 255, "dog": 256, "unknown": 257}
+
+
+def test_splits_have_the_papers_sizes():
+    assert [80 - len(split.hidden) for split in SPLITS.values()] == [76, 72, 64, 60]
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"), [("wedg", "'wedge'"), ("k2O", "'k20'"), ("sky", "stuff"), ("k5", "none")]
+)
+def test_wrong_splits_are_explained(shapes, spec, message):
+    with pytest.raises(WildsegError, match=message):
+        parse_split(spec, open_dataset(shapes, "train").classes)
+
+
+def test_zero_shot_drops_images_with_an_unseen_object(tmp_path):
+    categories = [{"id": 0, "name": "bear"}]
+    for iscrowd in (0, 1):
+        path = instances(tmp_path, {"bbox": [0, 0, 2, 2], "iscrowd": iscrowd}, categories=categories)
+        samples = SPLITS["zero-shot"].apply(open_dataset(path, "train")).samples
+        assert [sample.annotations for sample in samples] == [()] * iscrowd
+
+
+def test_hidden_pixels_join_the_void(shapes):
+    corpus = gather_corpus([shapes], "train", "wedge", load_recipe("quick", {}))
+    entries = {entry["image_id"]: entry for entry in read_json(shapes / "panoptic.json")["annotations"]}
+    assert "wedge" not in corpus.classes.by_name
+    for sample in corpus.training:
+        targets = make_targets(read_labels(sample), corpus.classes, (96, 128), stride=1)
+        wedges = [info for info in entries[sample.image_id]["segments_info"] if info["category_id"] == 5]
+        assert (targets.semantic == 3).sum() == sum(info["area"] for info in wedges)
+        assert len(targets.boxes_xyxy) == 2 - len(wedges)
+
+
+def test_a_crowd_is_a_thing_but_no_target(tmp_path):
+    path = instances(tmp_path, {"segmentation": [[2, 1, 5, 1, 5, 3, 2, 3]], "iscrowd": 1})
+    targets = make_targets(first_labels(path), open_dataset(path, "train").classes, (4, 6), stride=1)
+    assert np.array_equal(targets.semantic[:4, :6], np.where(BLOCK, 0, 1))
+    assert len(targets.boxes_xyxy) == 0 and (targets.semantic[4:] == IGNORE).all()

@@ -1,0 +1,227 @@
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+from toys import EAGER_EOPSN, read_json, run, save, write_json, write_shapes
+
+import wildseg
+from wildseg import WildsegError
+from wildseg.openset import losses
+from wildseg.training.feature_cache import FeatureCache
+from wildseg.training.objective import METHODS
+from wildseg.training.recipe import load_recipe
+
+
+def weights(model):
+    return load_file(model / "model.safetensors")
+
+
+def same_weights(first, second):
+    first, second = weights(first), weights(second)
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def test_a_model_learns_its_classes_and_finds_the_hidden_one(tmp_path, toy_model):
+    fresh = write_shapes(tmp_path / "data", images=20, seed=1) / "panoptic.json"
+    wildseg.segment(fresh, tmp_path / "run", model=toy_model)
+    report = wildseg.evaluate(fresh, tmp_path / "run", unknown="wedge")
+    assert report["things"].pq > 60 and report["stuff"].pq > 75 and report["unknown"].pq > 25
+
+
+def test_the_folder_has_the_model_and_its_curves(toy_model):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    names = {path.name for path in toy_model.iterdir()} - {".wildseg"}
+    assert names == {"model.json", "model.safetensors", "curves.png", "history.json", "tensorboard"}
+    scores = EventAccumulator(str(toy_model / "tensorboard")).Reload().Scalars("held_out/merit")
+    assert [event.step for event in scores] == [60, 120]
+    spec = read_json(toy_model / "model.json")
+    assert spec["training"]["best"]["merit"] == pytest.approx(max(event.value for event in scores))
+    assert not (toy_model / ".wildseg/features").exists()
+
+
+def test_the_best_checkpoint_is_kept(tmp_path, shapes, recipe, monkeypatch):
+    merits, seen = iter([50.0, 10.0]), []
+
+    def validate(examples, *_):
+        seen.append(examples.reader.network.geometry.weight.clone())
+        return {"merit": next(merits), "images": len(examples.corpus.held_out)}
+
+    monkeypatch.setattr("wildseg.training.trainer.validate", validate)
+    kept = weights(wildseg.train(shapes, tmp_path, recipe=recipe, steps=4))["geometry.weight"]
+    assert torch.equal(kept, seen[0]) and not torch.equal(kept, seen[1])
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("network", ["quick", "resnet"])
+def test_every_method_trains_on_either_network(tmp_path, shapes, recipe, parts, method, network):
+    changes = {"method.name": method, "method.eopsn.start": 0, "method.eopsn.cluster_every": 1}
+    if network == "resnet":
+        recipe = f"paper-{method}"
+        changes |= {
+            "network": {"backbone": str(parts / "resnet"), "size": {"short_side": 64}, "proposals": 10},
+            "sampling": {"short_sides": [64, 96], "rois": 8, "masks": 1},
+            "schedule": {"batch_size": 2, "images_per_pass": 1},
+        }
+    model = wildseg.train(shapes, tmp_path, recipe=recipe, unknown="wedge", steps=2, changes=changes)
+    assert read_json(model / "model.json")["training"]["skipped_steps"] == 0
+    terms = next(point for point in read_json(model / "history.json") if "loss/class" in point)
+    assert ("loss/objectness" in terms) == (method == "dual-decision") and terms["loss/class"] > 0
+    assert wildseg.load(model).segment(shapes / "images/1.png").ids.shape == (96, 128)
+
+
+@pytest.mark.parametrize("kind", ["panoptic", "instances", "boxes"])
+def test_hiding_a_class_equals_deleting_its_annotations(tmp_path, shapes, recipe, kind):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    content = read_json(data / f"{kind}.json")
+    content["annotations"] = [entry for entry in content["annotations"] if entry.get("category_id") != 5]
+    for entry in content["annotations"] if kind == "panoptic" else ():
+        ids = np.array(Image.open(data / "panoptic" / entry["file_name"]))
+        for info in [info for info in entry["segments_info"] if info["category_id"] == 5]:
+            ids[ids[..., 0] == info["id"]] = 0
+            entry["segments_info"].remove(info)
+        save(data / "panoptic" / entry["file_name"], ids)
+    write_json(data / f"{kind}.json", content)
+    options = {"recipe": recipe, "steps": 5}
+    # `start_from` would break the equality, if `unknown` did not switch it off.
+    hiding = {"unknown": "wedge", "changes": {"start_from": "no such model"}}
+    hidden = wildseg.train(shapes / f"{kind}.json", tmp_path / "hidden", **hiding, **options)
+    deleted = wildseg.train(data / f"{kind}.json", tmp_path / "deleted", **options)
+    assert same_weights(hidden, deleted)
+    specs = [read_json(model / "model.json") for model in (hidden, deleted)]
+    assert all(specs[0][key] == specs[1][key] for key in ("classes", "thresholds"))
+
+
+@pytest.mark.parametrize("method", ["dual-decision", "eopsn"])
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path, shapes, recipe, method):
+    changes = ["schedule.checkpoint_seconds=0", f"method.name={method}"]
+    changes += [f"method.eopsn.{key}={value}" for key, value in EAGER_EOPSN.items()]
+    command = [
+        "train",
+        shapes,
+        "--recipe",
+        recipe,
+        "--unknown",
+        "wedge",
+        "--steps",
+        24,
+        *(f"--set={c}" for c in changes),
+    ]
+    checkpoint = tmp_path / "killed/checkpoint.pt"
+    with subprocess.Popen(
+        [sys.executable, "-m", "wildseg", *map(str, command), "--out", checkpoint.parent]
+    ) as victim:
+        while not checkpoint.exists() or torch.load(checkpoint)["record"]["step"] < 13:
+            assert victim.poll() is None
+            time.sleep(0.05)
+        victim.kill()
+    assert not (checkpoint.parent / "model.json").exists()
+    assert method != "eopsn" or torch.load(checkpoint)["method"]["exemplars"]
+    assert "Resuming at step" in run(*command, "--out", checkpoint.parent).stderr
+    assert run(*command, "--out", tmp_path / "unbroken").returncode == 0
+    assert same_weights(checkpoint.parent, tmp_path / "unbroken")
+
+
+def test_two_processes_stay_in_step_and_see_different_data(tmp_path, shapes, recipe):
+    script = Path(__file__).with_name("distributed_probe.py")
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+    ]
+    subprocess.run(
+        [*launcher, "--master-port=29641", script, shapes, recipe, tmp_path], check=True, timeout=300
+    )
+    first, second = (read_json(tmp_path / f"rank{rank}.json") for rank in (0, 1))
+    assert first["weights"] == second["weights"] and len(set(first["weights"])) == 8
+    assert len({*first["samples"], *second["samples"]}) == 32
+    assert first["exemplars"] == second["exemplars"] != {}
+    assert read_json(tmp_path / "model/model.json")["training"]["steps"] == 8
+
+
+def test_the_seed_decides_the_run_and_the_cache_and_workers_do_not(tmp_path, shapes, recipe):
+    def train(name, **options):
+        return wildseg.train(shapes, tmp_path / name, recipe=recipe, steps=3, **options)
+
+    plain = train("plain")
+    assert same_weights(plain, train("live", changes={"cache_gb": 0, "sampling.loader_workers": 1}))
+    assert not same_weights(plain, train("other", seed=1))
+
+
+def test_kinds_of_labels_mix_and_an_empty_image_trains(tmp_path, shapes, recipe):
+    save(tmp_path / "masked/images/blank.png", np.zeros((40, 50, 3)))
+    save(tmp_path / "masked/masks/blank.png", np.full((40, 50), 255))
+    write_json(tmp_path / "masked/classes.json", {"1": "road"})
+    data = [shapes / "instances.json", shapes / "boxes.json", tmp_path / "masked"]
+    spec = read_json(wildseg.train(data, tmp_path / "model", recipe=recipe, steps=20) / "model.json")
+    assert [category["name"] for category in spec["classes"]["known"]] == ["square", "disc", "wedge", "road"]
+    assert spec["training"]["skipped_steps"] == 0
+    alone = wildseg.train(tmp_path / "masked", tmp_path / "alone", recipe=recipe, steps=2)
+    assert read_json(alone / "history.json")[-1]["loss/semantic"] == 0
+
+
+def test_only_class_agnostic_heads_are_inherited(tmp_path, shapes, recipe, toy_model):
+    changes = {"start_from": str(toy_model), "schedule.learning_rate": 0}
+    heir = weights(wildseg.train(shapes, tmp_path, recipe=recipe, steps=1, changes=changes))
+    differing = {
+        name.split(".")[0] for name, value in weights(toy_model).items() if not torch.equal(value, heir[name])
+    }
+    assert differing == {"classifier", "stuff", "stuff_detail"}
+
+
+def test_repeated_nans_stop_the_run_and_it_resumes(tmp_path, shapes, recipe, monkeypatch):
+    monkeypatch.setattr(losses, "box_loss", lambda deltas, *_: deltas.sum() * torch.nan)
+    with pytest.raises(WildsegError, match="not finite in 5 steps"):
+        wildseg.train(shapes, tmp_path, recipe=recipe, steps=7)
+    monkeypatch.undo()
+    training = read_json(wildseg.train(shapes, tmp_path, recipe=recipe, steps=7) / "model.json")["training"]
+    assert (training["steps"], training["skipped_steps"]) == (7, 5)
+    assert all(value.isfinite().all() for value in weights(tmp_path).values())
+
+
+def test_a_finished_model_is_never_overwritten(shapes, recipe, toy_model):
+    written = (toy_model / "model.safetensors").stat().st_mtime_ns
+    wildseg.train(shapes / "panoptic.json", toy_model, recipe=recipe, unknown="wedge", steps=120)
+    with pytest.raises(WildsegError, match="differs in its data"):
+        wildseg.train(shapes / "instances.json", toy_model, recipe=recipe, unknown="wedge", steps=120)
+    assert (toy_model / "model.safetensors").stat().st_mtime_ns == written
+
+
+def test_a_detector_cannot_be_given_hidden_classes(tmp_path, shapes):
+    with pytest.raises(WildsegError, match="detector"):
+        wildseg.train(shapes, tmp_path, recipe="coco", unknown="wedge")
+
+
+def test_the_cache_keeps_its_bound_and_survives_damage(tmp_path, shapes):
+    cache, computed = FeatureCache(tmp_path, load_recipe("quick", {}).network, max_bytes=11_000), []
+
+    def get(number):
+        def compute():
+            computed.append(number)
+            return {"maps": torch.full((1000,), float(number))}
+
+        return cache.get(shapes / f"images/{number}.png", compute)["maps"][0]
+
+    assert [get(number) for number in (1, 2, 3, 1, 2, 3)] == [1, 2, 3, 1, 2, 3] and computed == [1, 2, 3, 3]
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 11_000
+    for path in tmp_path.iterdir():
+        path.write_bytes(b"damaged")
+    assert get(1) == 1
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_cuda_agrees_with_the_cpu(toy_model, shapes):
+    cpu, cuda = (
+        wildseg.load(toy_model, device=name).segment(shapes / "images/1.png") for name in ("cpu", "cuda")
+    )
+    assert sorted(s.name for s in cpu.segments) == sorted(s.name for s in cuda.segments)
+    assert ((cpu.ids > 0) == (cuda.ids > 0)).mean() > 0.98
