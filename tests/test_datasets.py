@@ -195,3 +195,13 @@ def test_a_crowd_is_a_thing_but_no_target(tmp_path):
     targets = make_targets(first_labels(path), open_dataset(path, "train").classes, (4, 6), stride=1)
     assert np.array_equal(targets.semantic[:4, :6], np.where(BLOCK, 0, 1))
     assert len(targets.boxes_xyxy) == 0 and (targets.semantic[4:] == IGNORE).all()
+
+
+def test_outlines_of_a_stuff_class_are_one_segment(tmp_path):
+    left, right = ({"segmentation": [[x, 0, x + 2, 0, x + 2, 4, x, 4]]} for x in (0, 4))
+    labels = first_labels(
+        instances(tmp_path, left, right, categories=[{"id": 0, "name": "wall", "isthing": 0}])
+    )
+    assert [(s.area, s.bbox) for s in labels.scene.segments] == [
+        (16, (0, 0, 6, 4))
+    ] and labels.labels_background

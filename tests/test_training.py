@@ -178,6 +178,21 @@ def test_only_class_agnostic_heads_are_inherited(tmp_path, shapes, recipe, toy_m
     assert differing == {"classifier", "stuff", "stuff_detail"}
 
 
+def test_boxes_alone_leave_inherited_masks_as_they_are(tmp_path, shapes, recipe, toy_model):
+    options = {"recipe": recipe, "steps": 3}
+    heir = wildseg.train(
+        shapes / "boxes.json", tmp_path / "heir", changes={"start_from": str(toy_model)}, **options
+    )
+    kept = {
+        name.split(".")[0]
+        for name, value in weights(toy_model).items()
+        if torch.equal(value, weights(heir)[name])
+    }
+    assert kept == {"pyramid", "masks"}
+    orphan = wildseg.train(shapes / "boxes.json", tmp_path / "orphan", **options)
+    assert any("loss/mask" in point for point in read_json(orphan / "history.json"))
+
+
 def test_repeated_nans_stop_the_run_and_it_resumes(tmp_path, shapes, recipe, monkeypatch):
     monkeypatch.setattr(losses, "box_loss", lambda deltas, *_: deltas.sum() * torch.nan)
     with pytest.raises(WildsegError, match="not finite in 5 steps"):

@@ -71,10 +71,9 @@ def check(
                 faults.append(
                     f"{sample.label_path}: id {labels.unlisted_ids[0]} is in the PNG but not in the JSON"
                 )
-            if sample.label_format != "classes" and (empty := len(sample.annotations) - len(segments)):
-                faults.append(
-                    f"{sample.label_path}: {empty} annotations of {sample.file_name} cover no pixel"
-                )
+            objects = sum(annotation.category.isthing for annotation in sample.annotations)
+            if sample.label_format != "classes" and (empty := objects - sum(s.isthing for s in segments)):
+                faults.append(f"{sample.label_path}: {empty} objects of {sample.file_name} cover no pixel")
             kinds["boxes" if labels.boxed_ids else sample.label_format] += 1
             images.update({segment.name for segment in segments})
             instances.update(segment.name for segment in segments)

@@ -126,12 +126,17 @@ def _paint_instances(sample: Sample) -> Labels:
             boxed_ids.add(number)
     ids = np.zeros((height, width), np.int32)
     # Where outlines overlap, the smaller object is taken to lie in front: a cup on its table.
+    stuff: dict[str, Segment] = {}  # all outlines of a stuff class are one segment
     for segment, patch in sorted(
-        patches, key=lambda p: (not p[0].iscrowd, p[0].id not in boxed_ids, -p[0].area)
+        patches, key=lambda p: (p[0].isthing, not p[0].iscrowd, p[0].id not in boxed_ids, -p[0].area)
     ):
         x0, y0, x1, y1 = map(int, segment.xyxy)
-        ids[y0:y1, x0:x1][patch] = segment.id
-    return Labels(Scene(ids, tuple(segment for segment, _ in patches)), False, frozenset(boxed_ids))
+        ids[y0:y1, x0:x1][patch] = (
+            segment if segment.isthing else stuff.setdefault(segment.name, segment)
+        ).id
+    segments = [segment for segment, _ in patches if segment.isthing]
+    segments += [replace(segment, iscrowd=False).measured(ids == segment.id) for segment in stuff.values()]
+    return Labels(Scene(ids, tuple(segments)), bool(stuff), frozenset(boxed_ids))
 
 
 def _rasterise(annotation: Annotation, height: int, width: int) -> tuple[np.ndarray, int, int]:

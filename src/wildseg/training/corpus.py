@@ -27,6 +27,15 @@ class Corpus:
     epoch: tuple[int, ...]  # indices into `training`; those of small data sets repeat
     held_out: tuple[Sample, ...]
 
+    @property
+    def has_only_boxes(self) -> bool:
+        """Whether there are objects, and none has a mask."""
+        return bool(self.classes.things) and not any(
+            annotation.category.isthing and (sample.label_format != "instances" or annotation.segmentation)
+            for sample in self.training
+            for annotation in sample.annotations
+        )
+
     def fingerprint(self) -> str:
         samples = (*self.training, *self.held_out)
         return digest(self.classes, [digest(s.image_id, s.image_path.name, s.annotations) for s in samples])

@@ -34,9 +34,11 @@ _MAX_PROPOSAL_LOSS = 10.0
 class Objective(nn.Module):
     """A module, so that one call of it is all that distributed training has to wrap."""
 
-    def __init__(self, network: PanopticFPN, recipe: Recipe, classes: ClassTable) -> None:
+    def __init__(
+        self, network: PanopticFPN, recipe: Recipe, classes: ClassTable, *, boxes_as_masks: bool
+    ) -> None:
         super().__init__()
-        self.network, self.recipe = network, recipe
+        self.network, self.recipe, self.boxes_as_masks = network, recipe, boxes_as_masks
         self.method = METHODS[recipe.method.name](recipe.method, len(classes.things))
         self.has_things, self.void_channel = bool(classes.things), len(classes.stuff) + 1
 
@@ -128,7 +130,8 @@ class Objective(nn.Module):
     ) -> dict[str, Tensor]:
         network, masked, windows, wanted = self.network, [], [], []
         for image, target, each in zip(images, targets, rois, strict=True):
-            usable = each.have(Role.FOREGROUND) & torch.isin(each.objects, target.has_mask.nonzero()[:, 0])
+            masked_objects = (target.has_mask | self.boxes_as_masks).nonzero()[:, 0]
+            usable = each.have(Role.FOREGROUND) & torch.isin(each.objects, masked_objects)
             chosen = draw(usable, self.recipe.sampling.masks)
             if len(chosen):
                 masked.append(image)

@@ -19,7 +19,7 @@ from wildseg.inference.reading import Reader
 from wildseg.inference.store import SPEC_FILE, WEIGHTS_FILE, ModelSpec, find_model, read_spec, write_spec
 from wildseg.jobs import STATE_FOLDER, claim
 from wildseg.networks.inputs import choose_device
-from wildseg.networks.quick.network import CLASS_SPECIFIC
+from wildseg.networks.quick.network import CLASS_SPECIFIC, MASK_PATH
 from wildseg.training.budget import Budget
 from wildseg.training.corpus import Corpus
 from wildseg.training.curves import Curves, plot_curves
@@ -49,6 +49,11 @@ def run_session(
         spec = ModelSpec(recipe.network, recipe.method, recipe.thresholds, corpus.classes)
         reader = build_reader(spec, accelerator.device)
         inherited = _inherit(reader, recipe.start_from) if recipe.start_from else set()
+        if corpus.has_only_boxes and inherited:  # nothing would keep the masks true if their input drifted
+            for name, parameter in reader.network.named_parameters():
+                parameter.requires_grad_(not name.startswith(MASK_PATH))
+        elif corpus.has_only_boxes:
+            log.warning("No object has a mask, so the model's masks will be filled boxes")
         own_cache, checkpoint = out / STATE_FOLDER / "features", out / "checkpoint.pt"
         cache = None
         if recipe.network.architecture == "quick" and not recipe.sampling.short_sides:

@@ -62,7 +62,10 @@ class Trainer:
             checkpoint,
         )
         self.recipe, self.network = examples.recipe, examples.reader.network
-        objective = Objective(self.network, self.recipe, examples.corpus.classes)
+        boxes_as_masks = examples.corpus.has_only_boxes and not inherited
+        objective = Objective(
+            self.network, self.recipe, examples.corpus.classes, boxes_as_masks=boxes_as_masks
+        )
         self.method = objective.method
         self.objective = accelerator.prepare(objective)
         self.optimizer = build_optimizer(self.network, self.recipe.schedule, inherited)

@@ -14,6 +14,7 @@ from wildseg.networks.quick.pyramid import FINE_WIDTH, Pyramid, as_maps, doubled
 from wildseg.networks.quick.trunk import TAPPED_LAYERS, TOKEN_STRIDE, FrozenTrunk
 
 CLASS_SPECIFIC = ("classifier.", "stuff.", "stuff_detail.")  # every other weight serves any classes
+MASK_PATH = ("pyramid.", "masks.")  # the weights that masks depend on
 
 _BINS = 7
 _SHAPE_WIDTH = 256
