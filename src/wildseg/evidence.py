@@ -27,6 +27,12 @@ class PixelProbs:
     def void_channel(self) -> int:
         return len(self.probs) - 1
 
+    def stuff_only(self) -> "PixelProbs":
+        """The probabilities given that each pixel is stuff."""
+        probs = self.probs + 1e-12
+        probs[[THING_CHANNEL, self.void_channel]] = 0
+        return PixelProbs(probs / probs.sum(axis=0).clip(min=1e-12), self.extent_hw)
+
 
 @dataclass(frozen=True, eq=False)
 class Objects:

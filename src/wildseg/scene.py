@@ -1,7 +1,7 @@
 """The answer for one image."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -87,6 +87,11 @@ class Scene:
         """(H, W) int32: 1 + the place of each pixel's segment in `segments`, and 0 for void."""
         return renumber(self.ids, (segment.id for segment in self.segments))
 
+    def class_map(self, classes: Sequence[Category]) -> np.ndarray:
+        """(H, W) int32: 1 + the place of each pixel's class in `classes`, by name, and 0 for any other."""
+        places = {category.name: place for place, category in enumerate(classes, 1)}
+        return np.array([0, *(places.get(s.name, 0) for s in self.segments)], np.int32)[self.positions()]
+
     def draw(self) -> Image.Image:
         """The overlay: tinted, outlined and labelled segments, with unknown objects hatched."""
         from wildseg.media.overlay import draw_overlay  # it imports this module
@@ -103,10 +108,20 @@ class Scene:
 
 def renumber(ids: np.ndarray, listed: Iterable[int]) -> np.ndarray:
     """Map the listed ids to 1, 2, ... in their order, and any other id to 0."""
-    # Id maps are long runs of one value, so looking up each run beats looking up each pixel.
-    flat = ids.ravel()
-    starts = np.concatenate(([0], np.flatnonzero(flat[1:] != flat[:-1]) + 1))
+    flat, starts = _runs(ids)
     values, value_of_run = np.unique(flat[starts], return_inverse=True)
     places = {segment_id: place for place, segment_id in enumerate(listed, 1)}
     numbers = np.array([places.get(value, 0) for value in values.tolist()], np.int32)
     return np.repeat(numbers[value_of_run], np.diff(starts, append=flat.size)).reshape(ids.shape)
+
+
+def distinct(ids: np.ndarray) -> list[int]:
+    """The values in an id map, in rising order."""
+    flat, starts = _runs(ids)
+    return np.unique(flat[starts]).tolist()
+
+
+def _runs(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Id maps are long runs of one value, so looking at each run beats looking at each pixel."""
+    flat = ids.ravel()
+    return flat, np.concatenate(([0], np.flatnonzero(flat[1:] != flat[:-1]) + 1))

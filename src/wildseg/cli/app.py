@@ -52,8 +52,11 @@ def segment(
     inputs: Annotated[list[Path], Argument(help="Images, folders of them, or data sets.", readable=False)],
     out: Annotated[Path, Option(help="A new folder for the results. The same command resumes in it.")],
     model: Annotated[str, Option(help="A built-in name, a model folder or a Hub id.")] = "coco",
+    format: Annotated[str, Option(help="coco (panoptic), or vspw (class-index PNGs).")] = "coco",
     known_only: Annotated[bool, Option("--known-only", help="Leave unknown objects void.")] = False,
-    overlays: Annotated[bool, Option(help="Draw an overlay for each image.")] = True,
+    overlays: Annotated[
+        bool | None, Option(help="Draw an overlay for each image.", show_default="for coco")
+    ] = None,
     split: DataSplit = "val",
     device: Device = None,
 ) -> None:
@@ -61,7 +64,14 @@ def segment(
     from wildseg.cli.printing import print_summary
 
     summary = wildseg.segment(
-        inputs, out, model=model, known_only=known_only, overlays=overlays, split=split, device=device
+        inputs,
+        out,
+        model=model,
+        format=format,
+        known_only=known_only,
+        overlays=overlays,
+        split=split,
+        device=device,
     )
     print_summary(summary)
     raise typer.Exit(1 if summary.faults else 0)
@@ -80,7 +90,7 @@ def evaluate(
     split: DataSplit = "val",
     as_json: AsJson = False,
 ) -> None:
-    """Score predictions: PQ, SQ and RQ, for known classes and unknown objects."""
+    """Score predictions: PQ for known classes and unknown objects, mIoU, and video consistency."""
     from wildseg.cli.printing import print_report
 
     report = wildseg.evaluate(

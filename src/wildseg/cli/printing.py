@@ -13,6 +13,13 @@ if TYPE_CHECKING:
     from wildseg.metrics.report import Interval, Report, Score
 
 _LISTED_NAMES = 8
+_SEMANTIC_TITLES = {
+    "miou": "mIoU",
+    "weighted_iou": "weighted IoU",
+    "pixel_accuracy": "accuracy",
+    "vc8": "VC8",
+    "vc16": "VC16",
+}
 
 
 def print_summary(summary: "Summary") -> None:
@@ -26,6 +33,23 @@ def print_summary(summary: "Summary") -> None:
 
 
 def print_report(report: "Report", *, per_class: bool) -> None:
+    if report.classes or report.groups:
+        _print_panoptic(report, per_class)
+    if report.semantic:
+        if per_class:
+            table = _table("class", "IoU")
+            for name, iou in report.semantic.class_iou.items():
+                table.add_row(name, _number(iou))
+            _print(table)
+        table = _table("", *_SEMANTIC_TITLES.values())
+        table.add_row(
+            _counted(report.images, "image"),
+            *(_number(report.semantic.totals.get(key)) for key in _SEMANTIC_TITLES),
+        )
+        _print(table)
+
+
+def _print_panoptic(report: "Report", per_class: bool) -> None:
     if per_class:
         table = _table("class", "PQ", "SQ", "RQ", "TP", "FP", "FN")
         for name, score in report.classes.items():

@@ -1,5 +1,6 @@
 """PNG files whose pixels are labels."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
@@ -8,9 +9,19 @@ import numpy as np
 from wildseg.errors import WildsegError
 from wildseg.files import atomic
 from wildseg.media.images import open_image
+from wildseg.scene import distinct, renumber
 
-VOID_VALUE, IGNORE_VALUE = 0, 255  # in a class mask, unless a class has that id
-NO_VALUE = -1  # stands for black, where a mask is in colour
+# What `read_class_mask` gives where a pixel has no class.
+VOID, IGNORED = -2, -1
+
+
+@dataclass(frozen=True)
+class Legend:
+    """What the values of a class mask mean. Unless a class has them, 0 is void and 255 is ignored."""
+
+    values: frozenset[int]
+    value_of_colour: dict[int, int] = field(default_factory=dict)  # by R + 256 G + 65536 B
+    ignores_the_rest: bool = False  # every unlisted value, 0 included
 
 
 def read_ids(path: Path) -> np.ndarray:
@@ -23,29 +34,34 @@ def read_ids(path: Path) -> np.ndarray:
 
 def write_ids(path: Path, ids: np.ndarray) -> None:
     rgba = np.ascontiguousarray(ids, "<i4").view(np.uint8).reshape(*ids.shape, 4)
-    encoded = cv2.imencode(".png", cv2.cvtColor(rgba, cv2.COLOR_RGBA2BGR))[1]
+    write_png(path, cv2.cvtColor(rgba, cv2.COLOR_RGBA2BGR))
+
+
+def write_png(path: Path, pixels: np.ndarray) -> None:
     with atomic(path) as scratch:
-        scratch.write_bytes(encoded.tobytes())
+        scratch.write_bytes(cv2.imencode(".png", pixels)[1].tobytes())
 
 
-def read_class_values(path: Path, value_of_colour: dict[int, int]) -> np.ndarray:
-    """(H, W) int32 from a class mask: grey levels, palette indices, or colours that the classes list."""
+def read_class_mask(path: Path, legend: Legend) -> np.ndarray:
+    """(H, W) int32: a value of the legend, VOID or IGNORED. Palette indices are never turned to grey."""
     with open_image(path) as image:
         if image.format == "JPEG":
             raise WildsegError(f"{path}: JPEG compression changes a mask's values; save masks as PNG")
-        if len(image.getbands()) == 1 and not (image.mode == "P" and value_of_colour):
-            return np.asarray(image).astype(np.int32)
-        rgb = np.asarray(image.convert("RGB"))
-    if not value_of_colour:
-        if (rgb == rgb[..., :1]).all():
-            return rgb[..., 0].astype(np.int32)
+        is_plain = len(image.getbands()) == 1 and not (image.mode == "P" and legend.value_of_colour)
+        pixels = np.asarray(image if is_plain else image.convert("RGB"))
+    by_colour = not is_plain and bool(legend.value_of_colour)
+    if not is_plain and not by_colour and (pixels != pixels[..., :1]).any():
         raise WildsegError(f"{path}: the mask is in colour; give each class its color in classes.json")
-    colours, places = np.unique(_packed(rgb), return_inverse=True)
-    value_of_colour = {0: NO_VALUE, 0xFFFFFF: IGNORE_VALUE} | value_of_colour
-    for colour in set(colours.tolist()) - value_of_colour.keys():
-        raise WildsegError(f"{path}: the colour {list(colour.to_bytes(3, 'little'))} belongs to no class")
-    values = np.array([value_of_colour[colour] for colour in colours.tolist()], np.int32)
-    return values[places].reshape(rgb.shape[:2])
+    keys = _packed(pixels) if by_colour else (pixels if is_plain else pixels[..., 0]).astype(np.int32)
+    listed = legend.value_of_colour if by_colour else {value: value for value in legend.values}
+    meanings = (
+        listed if legend.ignores_the_rest else {0: VOID, 0xFFFFFF if by_colour else 255: IGNORED} | listed
+    )
+    present = distinct(keys)
+    for stray in () if legend.ignores_the_rest else sorted(set(present) - meanings.keys()):
+        what = f"colour {list(stray.to_bytes(3, 'little'))}" if by_colour else f"value {stray}"
+        raise WildsegError(f"{path}: the {what} belongs to no class")
+    return np.array([meanings.get(key, IGNORED) for key in present], np.int32)[renumber(keys, present) - 1]
 
 
 def _packed(rgb: np.ndarray) -> np.ndarray:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from wildseg.datasets.label_images import IGNORE_VALUE, NO_VALUE, VOID_VALUE, read_class_values, read_ids
+from wildseg.datasets.label_images import IGNORED, read_class_mask, read_ids
 from wildseg.datasets.samples import Annotation, Sample
 from wildseg.errors import WildsegError, reason
 from wildseg.media.images import MAX_PIXELS, upright_size_hw
-from wildseg.scene import Scene, Segment
+from wildseg.scene import Scene, Segment, distinct
 
 IGNORED_ID = -1  # in a true id map: scored like void, but never trained on
 
@@ -84,23 +84,21 @@ def _measured(segments: tuple[Segment, ...], positions: np.ndarray) -> tuple[Seg
 
 def _split_class_mask(sample: Sample) -> Scene:
     """Each stuff class is one segment; each connected region of a thing class is one object."""
-    values = read_class_values(sample.label_path, sample.tags["value_of_colour"])
-    present = set(np.unique(values).tolist())
-    for stray in sorted(present - sample.tags["class_values"] - {NO_VALUE, VOID_VALUE, IGNORE_VALUE}):
-        raise WildsegError(f"{sample.label_path}: the value {stray} belongs to no class in classes.json")
+    assert sample.legend
+    values = read_class_mask(sample.label_path, sample.legend)
+    present = set(distinct(values))
     ids = np.zeros(values.shape, np.int32)
     segments: list[Segment] = []
     for annotation in sample.annotations:
         if annotation.id in present:
             inside = values == annotation.id
-            count, regions = 2, inside.astype(np.int32)
+            count, regions = 2, inside.view(np.uint8)
             if annotation.category.isthing:
-                count, regions = cv2.connectedComponents(inside.view(np.uint8))
-            ids[inside] = regions[inside] + len(segments)
+                count, regions = cv2.connectedComponents(regions)
+            np.add(regions, len(segments), out=ids, where=inside, dtype=np.int32)
             segments += [Segment(len(segments) + number, annotation.category) for number in range(1, count)]
     measured = _measured(tuple(segments), ids)
-    if IGNORE_VALUE not in sample.tags["class_values"]:
-        ids[values == IGNORE_VALUE] = IGNORED_ID
+    ids[values == IGNORED] = IGNORED_ID
     return Scene(ids, measured)
 
 

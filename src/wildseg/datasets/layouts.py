@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
+from wildseg.datasets import vspw
 from wildseg.datasets.coco import read_coco
-from wildseg.datasets.mask_folders import MASK_FOLDER_NAMES, read_mask_folders
+from wildseg.datasets.mask_folders import CLASS_FILE, MASK_FOLDER_NAMES, read_mask_folders
 from wildseg.datasets.samples import Dataset
 from wildseg.errors import WildsegError
 from wildseg.files import PathLike, visible_entries
@@ -24,7 +25,20 @@ def open_dataset(source: PathLike, split: str) -> Dataset:
     return dataset
 
 
+def is_root(folder: Path) -> bool:
+    """Whether a folder is a data set whose label images must not be taken for photos."""
+    has_masks = (folder / CLASS_FILE).exists() and any((folder / name).is_dir() for name in MASK_FOLDER_NAMES)
+    has_labels = any(folder.glob("annotations/panoptic*.json")) or any(
+        folder.glob("annotations/instances*.json")
+    )
+    return (
+        has_masks or has_labels or (folder / vspw.CLASS_FILE).exists() or (folder / "panoptic.json").exists()
+    )
+
+
 def _open_root(root: Path, split: str) -> Dataset:
+    if (root / vspw.CLASS_FILE).exists():
+        return vspw.read_vspw(root, split)
     for home in (root, *_of_split(_folders(root), split)):
         files = [
             path

@@ -4,16 +4,18 @@ from collections import Counter
 from pathlib import Path
 
 from wildseg.classes import Category, ClassTable
+from wildseg.datasets.label_images import Legend
 from wildseg.datasets.samples import Annotation, Dataset, Sample
 from wildseg.errors import WildsegError, reason
 from wildseg.files import read_json
 from wildseg.media.folders import find_images
 
+CLASS_FILE = "classes.json"
 MASK_FOLDER_NAMES = ("masks", "annotations", "labels")
 
 
 def read_mask_folders(image_folder: Path, mask_folder: Path, root: Path) -> Dataset:
-    categories, value_of_colour = _read_class_list(root)
+    categories, value_of_colour = read_class_list(root)
     images = {path: path.relative_to(image_folder).with_suffix("") for path in find_images(image_folder)}
     for stem, count in Counter(images.values()).items():
         if count > 1:
@@ -21,16 +23,16 @@ def read_mask_folders(image_folder: Path, mask_folder: Path, root: Path) -> Data
     masks = {path.relative_to(mask_folder).with_suffix(""): path for path in find_images(mask_folder)}
     # Any class may be in any mask; which are is known only once the mask is read.
     annotations = tuple(Annotation(category, category.id) for category in categories)
-    tags = {"value_of_colour": value_of_colour, "class_values": {category.id for category in categories}}
+    legend = Legend(frozenset(category.id for category in categories), value_of_colour)
     samples = []
     for path, stem in images.items():
-        mask, own_tags = masks.get(stem, mask_folder / f"{stem}.png"), {"file_name": f"{stem}{path.suffix}"}
-        samples.append(Sample(stem.as_posix(), path, "classes", mask, annotations, None, tags | own_tags))
+        mask, tags = masks.get(stem, mask_folder / f"{stem}.png"), {"file_name": f"{stem}{path.suffix}"}
+        samples.append(Sample(stem.as_posix(), path, "classes", mask, annotations, None, tags, legend))
     return Dataset(root, ClassTable.of(categories), tuple(samples))
 
 
-def _read_class_list(root: Path) -> tuple[list[Category], dict[int, int]]:
-    path = root / "classes.json"
+def read_class_list(root: Path) -> tuple[list[Category], dict[int, int]]:
+    path = root / CLASS_FILE
     if not path.exists():
         raise WildsegError(
             f'{root}: classes.json must say what the masks\' values mean, as in {{"1": "road", "2": "sky"}}'
@@ -45,6 +47,8 @@ def _read_class_list(root: Path) -> tuple[list[Category], dict[int, int]]:
         raise WildsegError(
             f"{path}: each class needs a whole-number id and a name ({reason(error)})"
         ) from error
+    if any(category.id < 0 for category in categories):
+        raise WildsegError(f"{path}: an id is a mask's value, and cannot be negative")
     for name, count in Counter(category.name for category in categories).items():
         if count > 1:
             raise WildsegError(f"{path}: the name {name!r} is given {count} times")

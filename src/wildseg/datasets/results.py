@@ -1,12 +1,16 @@
-"""Write scenes as a COCO panoptic data set."""
+"""Write scenes as a COCO panoptic data set, or as class-index PNGs."""
 
 import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from wildseg.classes import ClassTable
-from wildseg.datasets.label_images import write_ids
+from wildseg.datasets.label_images import write_ids, write_png
+from wildseg.datasets.mask_folders import CLASS_FILE
+from wildseg.errors import WildsegError
 from wildseg.files import atomic, write_json
 from wildseg.scene import Scene, Segment
 
@@ -29,11 +33,11 @@ class ResultsWriter:
                 self._finished[entry["name"]] = entry
 
     def has(self, name: str, stamp: str) -> bool:
-        files = [self._ids_path(name), *([self._overlay_path(name)] if self.overlays else [])]
+        files = [self._labels_path(name), *([self._overlay_path(name)] if self.overlays else [])]
         return self._finished.get(name, {}).get("stamp") == stamp and all(path.exists() for path in files)
 
     def add(self, name: str, stamp: str, scene: Scene) -> None:
-        write_ids(self._ids_path(name), scene.ids)
+        self._write_labels(name, scene)
         if self.overlays:
             with atomic(self._overlay_path(name)) as scratch:
                 scene.draw().save(scratch, "JPEG", quality=92, subsampling=0)
@@ -67,11 +71,29 @@ class ResultsWriter:
         }
         write_json(self.folder / RESULTS_FILE, content)
 
-    def _ids_path(self, name: str) -> Path:
+    def _write_labels(self, name: str, scene: Scene) -> None:
+        write_ids(self._labels_path(name), scene.ids)
+
+    def _labels_path(self, name: str) -> Path:
         return self.folder / "panoptic" / f"{name}.png"
 
     def _overlay_path(self, name: str) -> Path:
         return self.folder / "overlay" / f"{name}.jpg"
+
+
+class ClassIndexWriter(ResultsWriter):
+    """VSPW's submission format: a pixel holds its class's place in classes.json, from 0; 255 is none."""
+
+    def write_index(self, file_names: dict[str, str]) -> None:
+        write_json(self.folder / CLASS_FILE, [category.to_coco() for category in self.classes.known])
+
+    def _write_labels(self, name: str, scene: Scene) -> None:
+        if len(self.classes.known) > 255:
+            raise WildsegError("class-index PNGs hold at most 255 classes; use the coco format")
+        write_png(self._labels_path(name), (scene.class_map(self.classes.known) - 1).astype(np.uint8))
+
+    def _labels_path(self, name: str) -> Path:
+        return self.folder / f"{name}.png"
 
 
 def _segment_info(segment: Segment) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from wildseg.classes import Category, ClassTable
+from wildseg.datasets.label_images import Legend
 
 # panoptic: ids in a PNG. instances: a polygon, RLE or only a box for each object. classes: values in a PNG.
 LabelFormat = Literal["panoptic", "instances", "classes"]
@@ -29,6 +30,8 @@ class Sample:
     annotations: tuple[Annotation, ...]
     size_hw: tuple[int, int] | None = None  # as the annotations state it
     tags: Mapping[str, Any] = field(default_factory=dict)  # the image's entry in a COCO file
+    legend: Legend | None = None  # of a class mask
+    video: str | None = None  # a video's frames are listed together, in order
 
     @property
     def file_name(self) -> str:

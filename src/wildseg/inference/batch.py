@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wildseg.classes import ClassTable
-from wildseg.datasets.results import ResultsWriter
-from wildseg.errors import WildsegError
+from wildseg.datasets.results import ClassIndexWriter, ResultsWriter
+from wildseg.errors import WildsegError, unknown_name
 from wildseg.files import PathLike, digest, stamp
 from wildseg.inference.sources import list_sources
 from wildseg.inference.store import DEFAULT_MODEL, WEIGHTS_FILE, find_model, read_spec
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from wildseg.inference.model import Model
 
 log = logging.getLogger(__name__)
+
+_WRITERS = {"coco": ResultsWriter, "vspw": ClassIndexWriter}
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,20 @@ def segment(
     out: PathLike,
     *,
     model: "PathLike | Model" = DEFAULT_MODEL,
+    format: str = "coco",
     known_only: bool = False,
-    overlays: bool = True,
+    overlays: bool | None = None,
     split: str = "val",
     device: str | None = None,
 ) -> Summary:
     """Segment images, folders of them or data sets into `out`. The same call resumes.
 
+    `format` is "coco" (panoptic, with overlays by default) or "vspw" (a known class for every pixel).
     A faulty input is logged and listed in the summary; the others finish.
     """
+    if format not in _WRITERS:
+        raise unknown_name("format", format, _WRITERS)
+    complete = format == "vspw"
     paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     folder, loaded = (
         (find_model(model), None) if isinstance(model, str | os.PathLike) else (model.folder, model)
@@ -63,9 +70,11 @@ def segment(
     job = {
         "inputs": digest(sorted({str(path.resolve()) for path in paths}), split),
         "model": digest(stamp(folder / WEIGHTS_FILE), (loaded or spec).thresholds, known_only),
+        "format": format,
     }
     with claim(Path(out), job) as state, progress_bar() as bar:
-        writer = ResultsWriter(Path(out), spec.classes, state / "journal.jsonl", overlays=overlays)
+        drawn = not complete if overlays is None else overlays
+        writer = _WRITERS[format](Path(out), spec.classes, state / "journal.jsonl", overlays=drawn)
         finished = {}
         for source in bar.track(sources, description="Segmenting"):
             try:
@@ -77,7 +86,8 @@ def segment(
                 continue
             if image is not None:
                 loaded = loaded or _load(folder, device)
-                writer.add(source.name, source_stamp, loaded.segment(image, known_only=known_only))
+                scene = loaded.segment(image, known_only=known_only, complete=complete)
+                writer.add(source.name, source_stamp, scene)
             finished[source.name] = source.file_name
         if finished:
             writer.write_index(finished)

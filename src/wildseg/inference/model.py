@@ -32,18 +32,21 @@ class Model:
         except (OSError, SafetensorError, RuntimeError) as error:
             raise WildsegError(f"{folder / WEIGHTS_FILE}: cannot be loaded ({reason(error)})") from error
 
-    def segment(self, image: ImageSource, *, known_only: bool = False) -> Scene:
+    def segment(self, image: ImageSource, *, known_only: bool = False, complete: bool = False) -> Scene:
         """Label every pixel of a file, a PIL image, or an (H, W, 3) uint8 RGB array.
 
-        With `known_only`, what would be an unknown object stays void.
+        With `known_only`, what would be an unknown object stays void. With `complete`, all that is no known
+        object gets its likeliest stuff class, as semantic benchmarks expect.
         """
-        pixels = read_image(image)
-        thresholds = replace(self.thresholds, objectness=1.0) if known_only else self.thresholds
-        reading = self.reader.read(pixels)
+        photo, thresholds = read_image(image), self.thresholds
+        reading = self.reader.read(photo)
+        pixels = reading.pixels.stuff_only() if complete else reading.pixels
+        if known_only or complete:
+            thresholds = replace(thresholds, objectness=1.0)
+        if complete:
+            thresholds = replace(thresholds, stuff_score=0, stuff_pixels=0, stuff_share=0)
         objects = reading.objects(reading.candidates(), thresholds)
-        return replace(
-            merge(reading.pixels, objects, self.classes, thresholds, pixels.shape[:2]), image=pixels
-        )
+        return replace(merge(pixels, objects, self.classes, thresholds, photo.shape[:2]), image=photo)
 
     def __repr__(self) -> str:
         return f"<wildseg.Model {self.folder.name}: {len(self.classes.known)} known classes>"

@@ -1,14 +1,12 @@
 """From what the user names to a list of images, each with an output name of its own."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wildseg.datasets.layouts import open_dataset
-from wildseg.datasets.mask_folders import MASK_FOLDER_NAMES
+from wildseg.datasets.layouts import is_root, open_dataset
 from wildseg.errors import WildsegError
 from wildseg.jobs import STATE_FOLDER
 from wildseg.media.folders import find_images
@@ -22,41 +20,50 @@ _MAX_NAME_BYTES = 230  # file systems allow 255, and a counter and suffix may fo
 class Source:
     path: Path
     file_name: str  # within the folder that was named
-    name: str
+    video: str | None = None
+    name: str = ""  # of its output files
 
 
 def list_sources(inputs: Sequence[Path], split: str) -> tuple[list[Source], list[str]]:
     """The images, and a line for each input that has none."""
-    found: dict[Path, tuple[Path, str]] = {}
+    found: dict[Path, Source] = {}
     faults = []
     for given in inputs:
         try:
-            for path, file_name in _images_of(given, split):
-                found.setdefault(path.parent.resolve() / path.name, (path, file_name))
+            for source in _images_of(given, split):
+                found.setdefault(source.path.parent.resolve() / source.path.name, source)
         except WildsegError as error:
             faults.append(str(error))
-    names = _distinct_names(list(found))
-    return [Source(*entry, name) for entry, name in zip(found.values(), names, strict=True)], faults
+    # Frames keep their names, in a folder for each video.
+    names = {}
+    for video, paths in _by_video(found).items():
+        names |= {
+            path: f"{video}/{name}" if video else name
+            for path, name in zip(paths, _distinct_names(paths), strict=True)
+        }
+    return [replace(source, name=names[path]) for path, source in found.items()], faults
 
 
-def _images_of(given: Path, split: str) -> list[tuple[Path, str]]:
+def _by_video(sources: dict[Path, Source]) -> dict[str | None, list[Path]]:
+    groups = defaultdict(list)
+    for path, source in sources.items():
+        groups[source.video].append(path)
+    return groups
+
+
+def _images_of(given: Path, split: str) -> list[Source]:
     if not given.exists():
         raise WildsegError(f"{given}: no such file or folder")
-    if given.is_file():
-        return _dataset_images(given, split) if given.suffix.lower() == ".json" else [(given, given.name)]
-    if any((given / name).is_dir() for name in MASK_FOLDER_NAMES):
-        with suppress(WildsegError):  # it is an ordinary folder after all
-            return _dataset_images(given, split)
+    if given.suffix.lower() == ".json" or is_root(given):
+        dataset = open_dataset(given, split)
+        log.info("Reading the %d images of the data set %s", len(dataset.samples), dataset.source)
+        return [Source(sample.image_path, sample.file_name, sample.video) for sample in dataset.samples]
+    if not given.is_dir():
+        return [Source(given, given.name)]
     paths = find_images(given, skip=lambda folder: (folder / STATE_FOLDER).is_dir())
     if not paths:
         raise WildsegError(f"{given}: the folder has no images")
-    return [(path, path.relative_to(given).as_posix()) for path in paths]
-
-
-def _dataset_images(given: Path, split: str) -> list[tuple[Path, str]]:
-    dataset = open_dataset(given, split)
-    log.info("Reading the %d images of the data set %s", len(dataset.samples), dataset.source)
-    return [(sample.image_path, sample.file_name) for sample in dataset.samples]
+    return [Source(path, path.relative_to(given).as_posix()) for path in paths]
 
 
 def _distinct_names(paths: list[Path]) -> list[str]:

@@ -11,6 +11,7 @@ from wildseg.classes import ClassTable
 from wildseg.datasets.splits import Split
 from wildseg.metrics.matching import Match
 from wildseg.metrics.quality import FN, FP, IOU, TP, Tally, quality
+from wildseg.metrics.semantic import SemanticScores
 
 Interval = tuple[float, float]
 
@@ -57,6 +58,7 @@ class Report:
     classes: dict[str, Score | None]
     hidden_classes: dict[str, HiddenRecall]
     difference: dict[str, Difference]
+    semantic: SemanticScores | None = None
 
     def __getitem__(self, group: str) -> Score:
         return self.groups[group]
@@ -64,7 +66,12 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """What `evaluate --json` prints."""
         content = asdict(self)
-        return content.pop("groups") | {key: value for key, value in content.items() if value}
+        content |= content.pop("semantic") or {"totals": {}}
+        return (
+            content.pop("groups")
+            | content.pop("totals")
+            | {key: value for key, value in content.items() if value}
+        )
 
 
 def make_report(

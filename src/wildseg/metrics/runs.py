@@ -1,0 +1,123 @@
+"""A run's predictions, paired with the truth's images and classes."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from wildseg.classes import UNKNOWN_NAME, ClassTable
+from wildseg.datasets.coco import read_coco
+from wildseg.datasets.label_images import Legend, read_class_mask
+from wildseg.datasets.labels import read_labels
+from wildseg.datasets.mask_folders import CLASS_FILE, read_class_list
+from wildseg.datasets.results import RESULTS_FILE
+from wildseg.datasets.samples import Dataset, Sample
+from wildseg.datasets.splits import Split
+from wildseg.errors import WildsegError
+from wildseg.media.folders import find_images
+from wildseg.scene import Scene, Segment, distinct, renumber
+
+log = logging.getLogger(__name__)
+
+# Names come before ids: `segment` makes its ids from file names, and cannot know the truth's own.
+_IMAGE_KEYS: tuple[Callable[[Sample], object], ...] = (
+    lambda sample: PurePosixPath(sample.file_name).with_suffix(""),
+    lambda sample: PurePosixPath(sample.file_name).stem,
+    lambda sample: sample.image_id,
+)
+
+
+class Run:
+    """COCO panoptic results, or a folder of class-index PNGs."""
+
+    def __init__(self, path: Path, truth: Dataset, hidden: Split) -> None:
+        listing = path / RESULTS_FILE if path.is_dir() else path
+        self.is_panoptic = listing.exists() or not path.is_dir()
+        run = (
+            read_coco(listing, fallback_classes=truth.classes)
+            if self.is_panoptic
+            else _read_indices(path, truth)
+        )
+        if any(sample.label_format == "instances" for sample in run.samples):
+            raise WildsegError(f"{run.source}: predictions must be in COCO's panoptic format")
+        self._classes = run.classes.known
+        self._scored = _scored_names(run, truth, hidden)
+        self._samples = _paired(run, truth)
+
+    def scene(self, place: int, size_hw: tuple[int, ...]) -> Scene:
+        """The prediction for the truth's image at `place`, less the classes that are not scored."""
+        sample = self._samples[place]
+        scene = _read_panoptic(sample) if self.is_panoptic else self._read_classes(sample)
+        if scene.ids.shape != size_hw:
+            found, wanted = (f"{width}x{height}" for height, width in (scene.ids.shape, size_hw))
+            raise WildsegError(
+                f"{sample.label_path}: is {found}, but the truth of {sample.file_name} is {wanted}"
+            )
+        return replace(scene, segments=tuple(s for s in scene.segments if s.name in self._scored))
+
+    def _read_classes(self, sample: Sample) -> Scene:
+        assert sample.legend
+        values = read_class_mask(sample.label_path, sample.legend)
+        present = [index for index in distinct(values) if index >= 0]
+        segments = tuple(Segment(place, self._classes[index]) for place, index in enumerate(present, 1))
+        return Scene(renumber(values, present), segments)
+
+
+def _read_indices(folder: Path, truth: Dataset) -> Dataset:
+    """Indices count the classes that the folder lists, or else the truth's, in the order of their ids."""
+    classes = ClassTable.of(read_class_list(folder)[0]) if (folder / CLASS_FILE).exists() else truth.classes
+    legend = Legend(frozenset(range(len(classes.known))))
+    names = {
+        path: path.relative_to(folder).as_posix()
+        for path in find_images(folder)
+        if path.suffix.lower() == ".png"
+    }
+    if not names or (folder / "panoptic").is_dir():
+        raise WildsegError(f"{folder}: has no {RESULTS_FILE}; if `segment` was interrupted, run it again")
+    samples = (
+        Sample(name, path, "classes", path, (), None, {"file_name": name}, legend)
+        for path, name in names.items()
+    )
+    return Dataset(folder, classes, tuple(samples))
+
+
+def _paired(run: Dataset, truth: Dataset) -> list[Sample]:
+    best: list[Sample | None] = [None] * len(truth.samples)
+    for key in _IMAGE_KEYS:
+        by_key = {key(sample): sample for sample in run.samples}
+        keys = [key(sample) for sample in truth.samples]
+        if len(by_key) == len(run.samples) and len(set(keys)) == len(keys):
+            best = min(best, [by_key.get(each) for each in keys], key=lambda found: found.count(None))
+    missing = [sample.file_name for sample, found in zip(truth.samples, best, strict=True) if found is None]
+    if missing:
+        others = f", nor for {len(missing) - 1} more images" if len(missing) > 1 else ""
+        raise WildsegError(f"{run.source}: has no prediction for {missing[0]}{others}")
+    return [sample for sample in best if sample]
+
+
+def _scored_names(run: Dataset, truth: Dataset, hidden: Split) -> set[str]:
+    scored = {category.name for category in truth.classes.known}
+    predicted = {a.category.name for sample in run.samples for a in sample.annotations}
+    if run.classes.known and not scored & run.classes.by_name.keys():
+        raise WildsegError(f"{run.source}: shares no class name with {truth.source}")
+    if hidden.hidden or any(a.category.is_unknown for sample in truth.samples for a in sample.annotations):
+        scored.add(UNKNOWN_NAME)
+    if foreign := sorted(predicted - scored - {UNKNOWN_NAME}):
+        log.warning("Not scored, because the truth has no such class: %s", ", ".join(foreign))
+    if taught := sorted(predicted & hidden.hidden):
+        log.warning(
+            "%s predicts hidden classes by name (%s). They are pooled as unknown, "
+            "but this is no open-set score.",
+            run.source, ", ".join(taught),
+        )  # fmt: skip
+    return scored
+
+
+def _read_panoptic(sample: Sample) -> Scene:
+    labels, path = read_labels(sample), sample.label_path
+    if labels.unlisted_ids:
+        raise WildsegError(f"{path}: segment {labels.unlisted_ids[0]} is in the PNG but not in the JSON")
+    for segment in labels.scene.segments:
+        if not segment.area:
+            raise WildsegError(f"{path}: segment {segment.id} is in the JSON but not in the PNG")
+    return labels.scene

@@ -1,0 +1,75 @@
+"""mIoU, weighted IoU and video consistency, a frame at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wildseg.classes import Category
+
+WINDOWS = (8, 16)
+
+
+@dataclass(frozen=True)
+class SemanticScores:
+    """Percentages. `totals` has those of miou, weighted_iou, pixel_accuracy, vc8 and vc16 that apply."""
+
+    totals: dict[str, float]
+    class_iou: dict[str, float | None]  # None for a class with no true pixel
+
+
+class SemanticTally:
+    """Frames are (H, W) maps of 1 + a class's index, or 0: not scored in the truth, wrong in a prediction."""
+
+    def __init__(self, classes: tuple[Category, ...]) -> None:
+        self._classes = classes
+        self._true, self._predicted, self._shared = np.zeros((3, len(classes) + 1), np.int64)
+        self._consistency = VideoConsistency()
+
+    def add(self, truth: np.ndarray, prediction: np.ndarray, video: str | None) -> None:
+        size = len(self._true)
+        self._true += np.bincount(truth.ravel(), minlength=size)
+        self._predicted += np.bincount(prediction[truth > 0], minlength=size)
+        self._shared += np.bincount(truth[truth == prediction], minlength=size)
+        if video is not None:
+            self._consistency.add(truth, prediction, video)
+
+    def scores(self) -> SemanticScores:
+        true, predicted, shared = self._true[1:], self._predicted[1:], self._shared[1:]
+        ious, present = 100 * shared / np.maximum(true + predicted - shared, 1), true > 0
+        totals = {}
+        if present.any():
+            totals["miou"] = float(ious[present].mean())
+            totals["weighted_iou"] = float(np.average(ious, weights=true))
+            totals["pixel_accuracy"] = float(100 * shared.sum() / true.sum())
+        by_class = {c.name: float(ious[row]) if present[row] else None for row, c in enumerate(self._classes)}
+        return SemanticScores(totals | self._consistency.scores(), by_class)
+
+
+class VideoConsistency:
+    """VC as VSPW's script computes it. It keeps, for each pixel, how long its labels have held."""
+
+    def __init__(self) -> None:
+        self._video: tuple[str, tuple[int, ...]] | None = None
+        self._last = self._held = np.zeros(0, np.int32)  # each (2, H, W): truth, prediction
+        self._sums = {window: [0.0, 0] for window in WINDOWS}
+
+    def add(self, truth: np.ndarray, prediction: np.ndarray, video: str) -> None:
+        frames = np.stack([truth, prediction])
+        if self._video == (video, frames.shape):
+            # A window counts only once a frame follows it, for the script leaves out each video's last.
+            for window, sums in self._sums.items():
+                steady = self._held >= window
+                if true_pixels := np.count_nonzero(steady[0]):
+                    sums[0] += np.count_nonzero(steady[0] & steady[1]) / true_pixels
+                    sums[1] += 1
+            self._held = self._held * (frames == self._last) + 1
+        else:
+            self._video, self._held = (video, frames.shape), np.ones(frames.shape, np.int32)
+        self._last = frames
+
+    def scores(self) -> dict[str, float]:
+        return {
+            f"vc{window}": float(100 * total / count)
+            for window, (total, count) in self._sums.items()
+            if count
+        }
