@@ -154,7 +154,7 @@ def test_faulty_models_are_explained(tmp_path, toy_model):
 
 def test_missing_weights_give_one_line(tmp_path, photos):
     result = run("segment", photos, "--out", tmp_path / "out", HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1")
-    assert result.returncode == 1 and "Traceback" not in result.stderr
+    assert result.returncode == 1 and len(result.stderr.splitlines()) == 1
     assert re.search(r"error: the weights facebook/dinov2-small .*hf download", result.stderr)
 
 

@@ -17,6 +17,14 @@ class Category:
     name: str
     isthing: bool
 
+    @classmethod
+    def from_coco(cls, entry: dict[str, Any], *, isthing: bool) -> "Category":
+        """`isthing` holds where the entry does not say."""
+        name = "" if entry["name"] is None else str(entry["name"]).strip()
+        if not name:
+            raise ValueError(f"category {entry['id']} has no name")
+        return cls(int(entry["id"]), name, bool(int(entry.get("isthing", isthing))))
+
     @property
     def is_unknown(self) -> bool:
         return self.isthing and self.name == UNKNOWN_NAME

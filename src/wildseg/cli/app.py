@@ -1,5 +1,6 @@
 """The `wildseg` command. Each subcommand calls the public function of its name."""
 
+import io
 import itertools
 import json
 import logging
@@ -12,7 +13,7 @@ from typer import Argument, Option
 
 import wildseg
 from wildseg.errors import WildsegError, reason
-from wildseg.progress import console
+from wildseg.progress import console, printable
 
 app = typer.Typer(
     help="Label every pixel of a photo as a known object, background stuff, or an unknown object.",
@@ -170,10 +171,12 @@ class _ConsoleHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = {logging.ERROR: "error: ", logging.WARNING: "warning: "}.get(record.levelno, "")
-        console.print(prefix + record.getMessage().encode(errors="backslashreplace").decode())
+        console.print(prefix + printable(record.getMessage()))
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a class name's letters
     log = logging.getLogger("wildseg")
     log.handlers, log.propagate = [_ConsoleHandler()], False
     log.setLevel(logging.INFO)

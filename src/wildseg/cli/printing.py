@@ -7,6 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from wildseg.progress import printable
+
 if TYPE_CHECKING:
     from wildseg.datasets.checking import DataReport
     from wildseg.inference.batch import Summary
@@ -39,7 +41,7 @@ def print_report(report: "Report", *, per_class: bool) -> None:
         if per_class:
             table = _table("class", "IoU")
             for name, iou in report.semantic.class_iou.items():
-                table.add_row(name, _number(iou))
+                table.add_row(printable(name), _number(iou))
             _print(table)
         table = _table("", *_SEMANTIC_TITLES.values())
         table.add_row(
@@ -54,13 +56,15 @@ def _print_panoptic(report: "Report", per_class: bool) -> None:
         table = _table("class", "PQ", "SQ", "RQ", "TP", "FP", "FN")
         for name, score in report.classes.items():
             table.add_row(
-                name, *_qualities(score), *(map(str, (score.tp, score.fp, score.fn)) if score else ())
+                printable(name),
+                *_qualities(score),
+                *(map(str, (score.tp, score.fp, score.fn)) if score else ()),
             )
         _print(table)
     if report.hidden_classes:
         table = _table("hidden class", "found", "objects", "recall")
         for name, recall in report.hidden_classes.items():
-            table.add_row(name, str(recall.found), str(recall.objects), _number(recall.recall))
+            table.add_row(printable(name), str(recall.found), str(recall.objects), _number(recall.recall))
         _print(table)
     table = _table(
         _counted(report.images, "image"), "PQ", "SQ", "RQ", "PQ, 95%", "recall", "precision", "classes"
@@ -72,14 +76,18 @@ def _print_panoptic(report: "Report", per_class: bool) -> None:
             if score
             else ()
         )
-        table.add_row(name, *_qualities(score), *rest)
+        table.add_row(printable(name), *_qualities(score), *rest)
     _print(table)
     if report.difference:
         table = _table("against the baseline", "its PQ", "change", "95%", "significant")
         for name, change in report.difference.items():
             verdict = "yes" if change.significant else "no"
             table.add_row(
-                name, _number(change.baseline_pq), f"{change.pq:+.1f}", _range(change.pq_interval), verdict
+                printable(name),
+                _number(change.baseline_pq),
+                f"{change.pq:+.1f}",
+                _range(change.pq_interval),
+                verdict,
             )
         _print(table)
 
@@ -89,7 +97,13 @@ def print_data_report(report: "DataReport") -> None:
     for name, count in report.classes.items():
         kind, share = "thing" if count.isthing else "stuff", f"{count.pixels / max(report.pixels, 1):.2%}"
         table.add_row(
-            name, str(count.id), kind, f"{count.images:,}", f"{count.instances:,}", f"{count.pixels:,}", share
+            printable(name),
+            str(count.id),
+            kind,
+            f"{count.images:,}",
+            f"{count.instances:,}",
+            f"{count.pixels:,}",
+            share,
         )
     _print(table)
     _print(
@@ -108,7 +122,9 @@ def print_data_report(report: "DataReport") -> None:
 
 def _print(content: str | Table) -> None:
     # No markup: a class named [bold] is text.
-    Console(markup=False, highlight=False, emoji=False).print(content, soft_wrap=isinstance(content, str))
+    Console(markup=False, highlight=False, emoji=False).print(
+        printable(content) if isinstance(content, str) else content, soft_wrap=isinstance(content, str)
+    )
 
 
 def _table(first: str, *numbers: str) -> Table:

@@ -72,10 +72,7 @@ def _read_instances(path: Path, content: dict[str, Any]) -> Dataset:
 def _categories(content: dict[str, Any], annotations: Iterable[dict[str, Any]]) -> dict[int, Category]:
     """By listed id. A name listed twice, as Roboflow's placeholder is, is one class with the id in use."""
     used = {int(entry["category_id"]) for entry in annotations}
-    listed = [
-        Category(int(entry["id"]), str(entry["name"]), bool(int(entry.get("isthing", 1))))
-        for entry in content["categories"]
-    ]
+    listed = [Category.from_coco(entry, isthing=True) for entry in content["categories"]]
     if len({category.id for category in listed}) != len(listed):
         raise WildsegError("two categories have the same id")
     for missing in used - {category.id for category in listed}:

@@ -41,7 +41,7 @@ def read_class_list(root: Path) -> tuple[list[Category], dict[int, int]]:
     try:
         if isinstance(content, dict):
             content = [{"id": value, "name": name} for value, name in content.items()]
-        categories = [Category(int(e["id"]), str(e["name"]), bool(e.get("isthing"))) for e in content]
+        categories = [Category.from_coco(entry, isthing=False) for entry in content]
         colours = {int.from_bytes(bytes(e["color"]), "little"): int(e["id"]) for e in content if "color" in e}
     except (KeyError, TypeError, ValueError) as error:
         raise WildsegError(
