@@ -44,7 +44,7 @@ def eomt_small(*, post_process: bool) -> Callable[[Path], object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "photo", type=Path, nargs="?", default=Path(__file__).parents[1] / "examples/photo.jpg"
+        "photo", type=Path, nargs="?", default=Path(__file__).parents[1] / "examples/astronaut.jpg"
     )
     parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()

@@ -80,6 +80,7 @@ def test_a_root_gives_the_split_that_is_asked_for(tmp_path, shapes):
     sample = open_dataset(tmp_path, "val").samples[0]
     assert sample.image_path == tmp_path / "val2017/1.png"
     assert sample.label_path == tmp_path / "annotations/panoptic_val2017/1.png"
+    assert len(open_dataset(tmp_path, "train+val").samples) == 80
     with pytest.raises(WildsegError, match="no 'test' split"):
         open_dataset(tmp_path, "test")
 

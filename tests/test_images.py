@@ -104,6 +104,6 @@ def test_folders_give_every_photo_a_name_of_its_own(tmp_path):
 
 @pytest.mark.parametrize("size_hw", [(480, 640), (500, 6000), (4000, 300), (1, 1), (3000, 4000)])
 def test_the_network_sees_true_proportions(size_hw):
-    height, width = ImageSize().fit_hw(*size_hw)
+    height, width = ImageSize().fit_hw(size_hw)
     assert height / width == pytest.approx(size_hw[0] / size_hw[1], rel=0.01)
     assert height * width <= 1.1 * 640 * 480

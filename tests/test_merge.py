@@ -33,6 +33,12 @@ def test_an_object_that_is_mostly_taken_is_skipped():
     assert merged([THING] * 8, [(1, 4, 0, 0.6), (2, 6, 1, 0.9)]) == "..dddd.."
 
 
+def test_a_small_object_can_go_in_front_of_a_surer_large_one():
+    spans = [(0, 8, 0, 0.99), (2, 3, 1, 0.9)]
+    assert merged([THING] * 8, spans) == "cccccccc"
+    assert merged([THING] * 8, spans, small_first=0.05) == "ccdccccc"
+
+
 def test_known_objects_come_before_stuff_and_stuff_before_unknowns():
     spans = [(0, 2, 0, 0.5), (3, 7, UNKNOWN_INDEX, 0.99)]
     assert merged([SKY] * 4 + [VOID] * 4, spans) == "ccssuuu."

@@ -58,7 +58,7 @@ def test_results_are_coco_panoptic(tmp_path, photos, model):
 
 
 def test_a_rerun_does_only_what_is_left(tmp_path, photos, model, monkeypatch):
-    calls, real = [], model.segment
+    calls, real = [], model.evidence
 
     def interrupted(image, **options):
         calls.append(image)
@@ -67,7 +67,7 @@ def test_a_rerun_does_only_what_is_left(tmp_path, photos, model, monkeypatch):
         return real(image, **options)
 
     whole = wildseg.segment(photos, tmp_path / "whole", model=model)
-    monkeypatch.setattr(model, "segment", interrupted)
+    monkeypatch.setattr(model, "evidence", interrupted)
     with pytest.raises(KeyboardInterrupt):
         wildseg.segment(photos, tmp_path / "out", model=model)
     assert not (tmp_path / "out/panoptic.json").exists()

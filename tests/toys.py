@@ -101,6 +101,11 @@ def save_parts(folder):
     )
     transformers.Dinov2Model(dino).save_pretrained(folder / "dino")
     timm.models.save_for_hf(timm.create_model("test_resnet"), folder / "resnet", safe_serialization=True)
+    beit = {"embed_dim": 32, "depth": 4, "num_heads": 2}
+    swin = {"embed_dim": 8, "depths": (1, 1, 1, 1), "num_heads": (1, 1, 1, 1)}
+    for name, arguments in (("beitv2_base_patch16_224", beit), ("swin_tiny_patch4_window7_224", swin)):
+        model = timm.create_model(name, **arguments)
+        timm.models.save_for_hf(model, folder / name[:4], model_args=arguments, safe_serialization=True)
     return folder
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from wildseg.datasets.checking import check
     from wildseg.errors import WildsegError
     from wildseg.evidence import Objects, PixelProbs
-    from wildseg.inference.batch import segment
+    from wildseg.inference.batch import ensemble, segment
     from wildseg.inference.model import Model, load
     from wildseg.metrics.evaluation import evaluate
     from wildseg.scene import Scene, Segment
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Category", "ClassTable", "Model", "Objects", "PixelProbs", "Scene", "Segment", "WildsegError",
-    "check", "evaluate", "load", "segment", "train",
+    "check", "ensemble", "evaluate", "load", "segment", "train",
 ]  # fmt: skip
 
 # Imported on first use, because torch takes seconds.
@@ -35,6 +35,7 @@ _MODULES = {
     "Segment": "scene",
     "WildsegError": "errors",
     "check": "datasets.checking",
+    "ensemble": "inference.batch",
     "evaluate": "metrics.evaluation",
     "load": "inference.model",
     "segment": "inference.batch",

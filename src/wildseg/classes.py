@@ -59,6 +59,7 @@ class ClassTable:
     @classmethod
     def union(cls, tables: Iterable["ClassTable"]) -> "ClassTable":
         """Join tables by name. A class keeps its first id, unless an earlier class has that id."""
+        tables = list(tables)
         categories = [category for table in tables for category in table.known]
         spare_id = max((category.id for category in categories), default=0) + 1
         joined: dict[str, Category] = {}
@@ -71,7 +72,8 @@ class ClassTable:
                 taken.add(category.id)
             elif joined[category.name].isthing != category.isthing:
                 raise WildsegError(f"class {category.name!r} is a thing in one data set and stuff in another")
-        return cls.of(joined.values())
+        unknowns = [table.unknown for table in tables[:1] if table.unknown_id not in taken]
+        return cls.of([*joined.values(), *unknowns])
 
     def __iter__(self) -> Iterator[Category]:
         """The known classes, then `unknown`."""

@@ -4,6 +4,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from wildseg.classes import ClassTable
+
 UNKNOWN_INDEX = -1
 THING_CHANNEL = 0
 
@@ -26,6 +28,11 @@ class PixelProbs:
     @property
     def void_channel(self) -> int:
         return len(self.probs) - 1
+
+    @property
+    def window_xyxy(self) -> np.ndarray:
+        """What the grid spans, as shares of the image."""
+        return np.array([0, 0, 1 / self.extent_hw[1], 1 / self.extent_hw[0]])
 
     def stuff_only(self) -> "PixelProbs":
         """The probabilities given that each pixel is stuff."""
@@ -53,3 +60,17 @@ class Objects:
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def known(self) -> "Objects":
+        kept = self.class_indices != UNKNOWN_INDEX
+        return Objects(*(getattr(self, column.name)[kept] for column in fields(self)))
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """A model's soft output for one image, with the classes that its channels and indices count."""
+
+    pixels: PixelProbs
+    objects: Objects
+    classes: ClassTable
+    finds_unknowns: bool  # if not, its silence is no vote against an unknown object

@@ -24,6 +24,8 @@ app = typer.Typer(
 
 DataSplit = Annotated[str, Option("--split", help="The split to take from a data set's root.")]
 Device = Annotated[str | None, Option(help="cpu or cuda.", show_default="cuda if there is one")]
+Format = Annotated[str, Option(help="coco (panoptic), or vspw (class-index PNGs).")]
+EnsembleMode = Annotated[str, Option(help="mean, or max to let the most confident model decide.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
 Unknown = Annotated[
     list[str] | None,
@@ -52,8 +54,18 @@ def options(
 def segment(
     inputs: Annotated[list[Path], Argument(help="Images, folders of them, or data sets.", readable=False)],
     out: Annotated[Path, Option(help="A new folder for the results. The same command resumes in it.")],
-    model: Annotated[str, Option(help="A built-in name, a model folder or a Hub id.")] = "coco",
-    format: Annotated[str, Option(help="coco (panoptic), or vspw (class-index PNGs).")] = "coco",
+    model: Annotated[
+        list[str] | None,
+        Option(
+            help="A built-in name, a model folder or a Hub id. Several make an ensemble.", show_default="coco"
+        ),
+    ] = None,
+    ensemble: EnsembleMode = "mean",
+    tta: Annotated[
+        bool, Option("--tta", help="Fuse 8 scales, each also mirrored. About 20 times slower.")
+    ] = False,
+    save_soft: Annotated[bool, Option("--save-soft", help="Keep the soft outputs, for `ensemble`.")] = False,
+    format: Format = "coco",
     known_only: Annotated[bool, Option("--known-only", help="Leave unknown objects void.")] = False,
     overlays: Annotated[
         bool | None, Option(help="Draw an overlay for each image.", show_default="for coco")
@@ -67,7 +79,10 @@ def segment(
     summary = wildseg.segment(
         inputs,
         out,
-        model=model,
+        model=model or "coco",
+        ensemble=ensemble,
+        tta=tta,
+        save_soft=save_soft,
         format=format,
         known_only=known_only,
         overlays=overlays,
@@ -76,6 +91,19 @@ def segment(
     )
     print_summary(summary)
     raise typer.Exit(1 if summary.faults else 0)
+
+
+@app.command()
+def ensemble(
+    results: Annotated[list[Path], Argument(help="Runs of `segment --save-soft` on the same images.")],
+    out: Annotated[Path, Option(help="A new folder for the fused results.")],
+    mode: EnsembleMode = "mean",
+    format: Format = "coco",
+) -> None:
+    """Fuse the saved soft outputs of several runs."""
+    from wildseg.cli.printing import print_summary
+
+    print_summary(wildseg.ensemble(results, out, mode=mode, format=format))
 
 
 @app.command()

@@ -35,6 +35,15 @@ class Labels:
         ids = cv2.resize(ids, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
         return replace(self, scene=Scene(ids, segments))
 
+    def cropped(self, region: tuple[slice, slice]) -> "Labels":
+        scene = Scene(np.ascontiguousarray(self.scene.ids[region]), self.scene.segments)
+        return replace(self, scene=Scene(scene.ids, _measured(scene.segments, scene.positions())))
+
+    def mirrored(self) -> "Labels":
+        width = self.scene.ids.shape[1]
+        segments = tuple(replace(s, bbox=(width - s.xyxy[2], *s.bbox[1:])) for s in self.scene.segments)
+        return replace(self, scene=Scene(np.ascontiguousarray(self.scene.ids[:, ::-1]), segments))
+
 
 def read_labels(sample: Sample) -> Labels:
     if sample.label_format == "instances":

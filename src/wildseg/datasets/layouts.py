@@ -3,23 +3,33 @@
 import re
 from pathlib import Path
 
+from wildseg.classes import ClassTable
 from wildseg.datasets import vspw
 from wildseg.datasets.coco import read_coco
-from wildseg.datasets.mask_folders import CLASS_FILE, MASK_FOLDER_NAMES, read_mask_folders
+from wildseg.datasets.mask_folders import ADE20K_CLASS_FILE, CLASS_FILE, MASK_FOLDER_NAMES, read_mask_folders
 from wildseg.datasets.samples import Dataset
 from wildseg.errors import WildsegError
 from wildseg.files import PathLike, visible_entries
 
 # COCO's other annotation files, and files of wildseg's own, lie beside the ones that hold segments.
 _NOT_SEGMENTS = ("captions", "person_keypoints", "image_info", "stuff", "classes", "notes")
+_ROOT_MARKS = (
+    "annotations/panoptic*.json",
+    "annotations/instances*.json",
+    "panoptic.json",
+    vspw.CLASS_FILE,
+    ADE20K_CLASS_FILE,
+)
 
 
 def open_dataset(source: PathLike, split: str) -> Dataset:
-    """Open a COCO JSON file, or the `split` of a root. A root that has no splits is opened whole."""
+    """Open a COCO JSON file, or a root's `split`, such as val or train+val. With no splits, all of it."""
     path = Path(source)
     if not path.exists():
         raise WildsegError(f"{path}: no such file or folder")
-    dataset = read_coco(path) if path.is_file() else _open_root(path, split)
+    dataset = (
+        read_coco(path) if path.is_file() else _joined([_open_root(path, part) for part in split.split("+")])
+    )
     if not dataset.samples:
         raise WildsegError(f"{path}: the data set has no images")
     return dataset
@@ -28,12 +38,16 @@ def open_dataset(source: PathLike, split: str) -> Dataset:
 def is_root(folder: Path) -> bool:
     """Whether a folder is a data set whose label images must not be taken for photos."""
     has_masks = (folder / CLASS_FILE).exists() and any((folder / name).is_dir() for name in MASK_FOLDER_NAMES)
-    has_labels = any(folder.glob("annotations/panoptic*.json")) or any(
-        folder.glob("annotations/instances*.json")
-    )
-    return (
-        has_masks or has_labels or (folder / vspw.CLASS_FILE).exists() or (folder / "panoptic.json").exists()
-    )
+    return has_masks or any(any(folder.glob(mark)) for mark in _ROOT_MARKS)
+
+
+def _joined(parts: list[Dataset]) -> Dataset:
+    """An image in several parts counts once."""
+    if len(parts) == 1:
+        return parts[0]
+    classes = ClassTable.union(part.classes for part in parts)
+    samples = {s.image_path: s for part in parts for s in part.relabelled(classes, classes.by_name).samples}
+    return Dataset(parts[0].source, classes, tuple(samples.values()))
 
 
 def _open_root(root: Path, split: str) -> Dataset:

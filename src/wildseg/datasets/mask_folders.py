@@ -1,5 +1,6 @@
 """Read a folder of images beside a folder of class masks."""
 
+import csv
 from collections import Counter
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from wildseg.files import read_json
 from wildseg.media.folders import find_images
 
 CLASS_FILE = "classes.json"
+ADE20K_CLASS_FILE = "objectInfo150.txt"
 MASK_FOLDER_NAMES = ("masks", "annotations", "labels")
 
 
@@ -33,6 +35,8 @@ def read_mask_folders(image_folder: Path, mask_folder: Path, root: Path) -> Data
 
 def read_class_list(root: Path) -> tuple[list[Category], dict[int, int]]:
     path = root / CLASS_FILE
+    if not path.exists() and (root / ADE20K_CLASS_FILE).exists():
+        return _read_ade20k_classes(root / ADE20K_CLASS_FILE), {}
     if not path.exists():
         raise WildsegError(
             f'{root}: classes.json must say what the masks\' values mean, as in {{"1": "road", "2": "sky"}}'
@@ -53,3 +57,12 @@ def read_class_list(root: Path) -> tuple[list[Category], dict[int, int]]:
         if count > 1:
             raise WildsegError(f"{path}: the name {name!r} is given {count} times")
     return sorted(categories), colours
+
+
+def _read_ade20k_classes(path: Path) -> list[Category]:
+    """Each class is named by the first of its synonyms."""
+    try:
+        rows = csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines(), delimiter="\t")
+        return [Category(int(row["Idx"]), row["Name"].split(",")[0].strip(), isthing=False) for row in rows]
+    except (KeyError, ValueError, AttributeError) as error:
+        raise WildsegError(f"{path}: not ADE20K's list of classes ({reason(error)})") from error

@@ -47,8 +47,23 @@ class Dataset:
 
     def without(self, names: Collection[str]) -> "Dataset":
         """The data set as if these classes had never been annotated."""
-        samples = tuple(
-            replace(sample, annotations=tuple(a for a in sample.annotations if a.category.name not in names))
-            for sample in self.samples
+        kept = {name: category for name, category in self.classes.by_name.items() if name not in names}
+        return self.relabelled(self.classes.without(names), kept)
+
+    def relabelled(self, classes: ClassTable, targets: Mapping[str, Category]) -> "Dataset":
+        """Each annotation gets the target of its class's name, or is dropped if there is none."""
+        # By identity: all samples of class masks share one tuple, and should go on doing so.
+        tuples = {id(sample.annotations): sample.annotations for sample in self.samples}
+        changed = {
+            key: tuple(
+                replace(a, category=targets[a.category.name])
+                for a in annotations
+                if a.category.name in targets
+            )
+            for key, annotations in tuples.items()
+        }
+        return Dataset(
+            self.source,
+            classes,
+            tuple(replace(s, annotations=changed[id(s.annotations)]) for s in self.samples),
         )
-        return Dataset(self.source, self.classes.without(names), samples)

@@ -16,12 +16,11 @@ CLASS_FILE = "label_num_dic_final.json"
 
 
 def read_vspw(root: Path, split: str) -> Dataset:
-    """`split` may join several, as in train+val."""
     categories = _read_classes(root / CLASS_FILE)
     legend = Legend(frozenset(category.id for category in categories), ignores_the_rest=True)
     annotations = tuple(Annotation(category, category.id) for category in categories)
     samples = []
-    for video in dict.fromkeys(video for part in split.split("+") for video in _read_videos(root, part)):
+    for video in dict.fromkeys(_read_videos(root, split)):
         folder = root / "data" / video
         frames = find_images(folder / "origin")
         if not frames:

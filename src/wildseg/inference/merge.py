@@ -1,18 +1,42 @@
 """The panoptic merge: known objects, then stuff, then unknown objects."""
 
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
+from wildseg.boxes import box_area
 from wildseg.classes import Category, ClassTable
-from wildseg.evidence import THING_CHANNEL, UNKNOWN_INDEX, Objects, PixelProbs
+from wildseg.evidence import THING_CHANNEL, UNKNOWN_INDEX, Evidence, Objects, PixelProbs
+from wildseg.grids import stretch
 from wildseg.openset.decision import Thresholds
 from wildseg.scene import VOID_ID, Scene, Segment
 
 _MAX_TAKEN_SHARE = 0.5
 
 Region = tuple[slice, slice]
+
+
+def merge_evidence(
+    evidence: Evidence,
+    thresholds: Thresholds,
+    size_hw: tuple[int, int],
+    *,
+    known_only: bool = False,
+    complete: bool = False,
+) -> Scene:
+    """`known_only` leaves unknown objects void; `complete` gives them, and all void, the likeliest stuff."""
+    pixels, objects = (
+        evidence.pixels,
+        evidence.objects.known() if known_only or complete else evidence.objects,
+    )
+    if complete:
+        pixels, thresholds = (
+            pixels.stuff_only(),
+            replace(thresholds, stuff_score=0, stuff_pixels=0, stuff_share=0),
+        )
+    return merge(pixels, objects, evidence.classes, thresholds, size_hw)
 
 
 def merge(
@@ -23,7 +47,8 @@ def merge(
     size_hw: tuple[int, int],
 ) -> Scene:
     canvas = _Canvas(size_hw)
-    order = np.argsort(-objects.scores, kind="stable")
+    areas = box_area(objects.windows_xyxy) * (objects.mask_probs >= 0.5).mean(axis=(1, 2))
+    order = np.argsort(thresholds.small_first * np.log(areas + 1e-6) - objects.scores, kind="stable")
     is_unknown = objects.class_indices[order] == UNKNOWN_INDEX
     for index in order[~is_unknown]:
         canvas.add_object(objects, index, classes.things[objects.class_indices[index]])
@@ -56,7 +81,7 @@ class _Canvas:
 
     def add_stuff(self, pixels: PixelProbs, stuff: tuple[Category, ...], thresholds: Thresholds) -> None:
         coarse_winners = pixels.probs.argmax(axis=0)
-        window = np.array([0, 0, *(self._scale[:2] / pixels.extent_hw[::-1])])
+        window = pixels.window_xyxy * self._scale
         cell = np.tile(window[2:] / coarse_winners.shape[::-1], 2)
         best = np.zeros(self.ids.shape, np.float32)
         winners = np.full(self.ids.shape, THING_CHANNEL, np.uint16)
@@ -88,14 +113,6 @@ class _Canvas:
 
 
 def _stretch(grid: np.ndarray, window_xyxy: np.ndarray, region: Region) -> np.ndarray:
-    """Bilinear values, at the pixels of `region`, of a grid that spans the window."""
     rows, columns = region
-    steps = grid.shape[::-1] / (window_xyxy[2:] - window_xyxy[:2])
-    origin = (np.array([columns.start, rows.start]) + 0.5 - window_xyxy[:2]) * steps - 0.5
-    return cv2.warpAffine(
-        grid,
-        np.column_stack([np.diag(steps), origin]),
-        (columns.stop - columns.start, rows.stop - rows.start),
-        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE,
-    )
+    onto = np.array([columns.start, rows.start, columns.stop, rows.stop])
+    return stretch(grid, window_xyxy, onto, (rows.stop - rows.start, columns.stop - columns.start))

@@ -1,65 +1,107 @@
-"""A loaded model."""
+"""A loaded model, or an ensemble of them."""
 
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+import numpy as np
 
-from wildseg.errors import WildsegError, reason
-from wildseg.files import PathLike
-from wildseg.inference.merge import merge
-from wildseg.inference.reading import Reader
-from wildseg.inference.store import DEFAULT_MODEL, WEIGHTS_FILE, ModelSpec, find_model, read_spec
+from wildseg.classes import ClassTable
+from wildseg.errors import WildsegError, unknown_name
+from wildseg.evidence import Evidence
+from wildseg.files import PathLike, digest
+from wildseg.inference.fusion import MODES, fuse, mirrored
+from wildseg.inference.merge import merge_evidence
+from wildseg.inference.store import DEFAULT_MODEL, open_model
 from wildseg.media.images import ImageSource, read_image
-from wildseg.networks.build import build_network
-from wildseg.networks.detr import Detector
-from wildseg.networks.inputs import choose_device
 from wildseg.scene import Scene
+
+if TYPE_CHECKING:
+    from wildseg.inference.reader import Reader
+
+# 512/896 to 1408/896. The plain size comes first, because the first view sets the resolution.
+TTA_SCALES = tuple(side / 896 for side in (896, 512, 640, 768, 1024, 1152, 1280, 1408))
+
+ModelNames = PathLike | Sequence[PathLike]
 
 
 class Model:
-    """Get one from `wildseg.load`."""
+    """Get one from `wildseg.load`. Made directly, it loads its networks only when an image needs them."""
 
-    def __init__(self, folder: Path, device: torch.device) -> None:
-        spec = read_spec(folder)
-        self.folder, self.classes, self.thresholds = folder, spec.classes, spec.thresholds
-        with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
-            self.reader = build_reader(spec, device)
-        try:
-            self.reader.network.eval().load_state_dict(load_file(folder / WEIGHTS_FILE))
-        except (OSError, SafetensorError, RuntimeError) as error:
-            raise WildsegError(f"{folder / WEIGHTS_FILE}: cannot be loaded ({reason(error)})") from error
+    def __init__(self, names: ModelNames, ensemble: str = "mean", device: str | None = None) -> None:
+        if ensemble not in MODES:
+            raise unknown_name("ensemble", ensemble, MODES)
+        self._members = [
+            open_model(name) for name in ([names] if isinstance(names, str | os.PathLike) else names)
+        ]
+        if not self._members:
+            raise WildsegError("an ensemble needs at least one model")
+        self._ensemble, self._device = ensemble, device
+        self._readers: list[Reader] = []
+        self.classes = ClassTable.union(member.spec.classes for member in self._members)
+        self.thresholds = self._members[0].spec.thresholds  # further members decide objects by their own
 
-    def segment(self, image: ImageSource, *, known_only: bool = False, complete: bool = False) -> Scene:
+    def segment(
+        self, image: ImageSource, *, tta: bool = False, known_only: bool = False, complete: bool = False
+    ) -> Scene:
         """Label every pixel of a file, a PIL image, or an (H, W, 3) uint8 RGB array.
 
-        With `known_only`, what would be an unknown object stays void. With `complete`, all that is no known
-        object gets its likeliest stuff class, as semantic benchmarks expect.
+        `tta` fuses 8 scales, each also mirrored. With `known_only`, what would be an unknown object stays
+        void. With `complete`, all that is no known object gets its likeliest stuff class.
         """
-        photo, thresholds = read_image(image), self.thresholds
-        reading = self.reader.read(photo)
-        pixels = reading.pixels.stuff_only() if complete else reading.pixels
-        if known_only or complete:
-            thresholds = replace(thresholds, objectness=1.0)
-        if complete:
-            thresholds = replace(thresholds, stuff_score=0, stuff_pixels=0, stuff_share=0)
-        objects = reading.objects(reading.candidates(), thresholds)
-        return replace(merge(pixels, objects, self.classes, thresholds, photo.shape[:2]), image=photo)
+        photo = read_image(image)
+        evidence = self.evidence(photo, tta=tta)
+        scene = merge_evidence(
+            evidence, self.thresholds, photo.shape[:2], known_only=known_only, complete=complete
+        )
+        return replace(scene, image=photo)
+
+    def evidence(self, photo: np.ndarray, *, tta: bool = False) -> Evidence:
+        """The soft output for an (H, W, 3) uint8 RGB array: what `segment` merges."""
+        opinions = (self._opinion(member, photo, tta) for member in range(len(self._members)))
+        return next(opinions) if len(self._members) == 1 else fuse(opinions, self.classes, self._ensemble)
+
+    def readers(self) -> "list[Reader]":
+        if not self._readers:
+            from wildseg.inference.readers import load_reader  # torch takes seconds
+            from wildseg.networks.inputs import choose_device
+
+            self._readers = [load_reader(member, choose_device(self._device)) for member in self._members]
+        return self._readers
+
+    def fingerprint(self) -> str:
+        """Changes with anything that changes the results."""
+        return digest([member.fingerprint() for member in self._members], self._ensemble, self.thresholds)
+
+    def _opinion(self, member: int, photo: np.ndarray, tta: bool) -> Evidence:
+        reader = self.readers()[member]
+        thresholds = self._members[member].spec.thresholds if member else self.thresholds
+
+        def view(pixels: np.ndarray, scale: float) -> Evidence:
+            reading = reader.read(pixels, scale)
+            objects = reading.objects(reading.candidates(), thresholds)
+            finds_unknowns = reader.method != "supervised" and bool(reader.classes.things)
+            return Evidence(reading.pixels, objects, reader.classes, finds_unknowns)
+
+        def views() -> Iterator[Evidence]:
+            mirror_image = np.ascontiguousarray(photo[:, ::-1])
+            for scale in TTA_SCALES:
+                yield view(photo, scale)
+                yield mirrored(view(mirror_image, scale))
+
+        return fuse(views(), reader.classes) if tta else view(photo, 1.0)
 
     def __repr__(self) -> str:
-        return f"<wildseg.Model {self.folder.name}: {len(self.classes.known)} known classes>"
+        names = " + ".join(member.folder.name for member in self._members)
+        return f"<wildseg.Model {names}: {len(self.classes.known)} known classes>"
 
 
-def load(model: PathLike = DEFAULT_MODEL, *, device: str | None = None) -> Model:
-    """Load a built-in model, a model folder or a Hub id. The device is CUDA if there is one."""
-    return Model(find_model(model), choose_device(device))
+def load(model: ModelNames = DEFAULT_MODEL, *, ensemble: str = "mean", device: str | None = None) -> Model:
+    """Load a built-in model, a model folder or a Hub id, or a list of them as a "mean" or "max" ensemble.
 
-
-def build_reader(spec: ModelSpec, device: torch.device) -> Reader:
-    """The pretrained parts, with untrained heads."""
-    config = spec.network
-    trunk, network = build_network(config, spec.classes, spec.method.extra_classes, device)
-    detector = Detector(config.detector, spec.classes.things, device) if config.detector else None
-    return Reader(trunk, network, detector, config, spec.method.name, spec.classes, device)
+    The device is CUDA if there is one.
+    """
+    loaded = Model(model, ensemble, device)
+    loaded.readers()
+    return loaded

@@ -35,7 +35,7 @@ def list_sources(inputs: Sequence[Path], split: str) -> tuple[list[Source], list
         except WildsegError as error:
             faults.append(str(error))
     # Frames keep their names, in a folder for each video.
-    names = {}
+    names: dict[Path, str] = {}
     for video, paths in _by_video(found).items():
         names |= {
             path: f"{video}/{name}" if video else name

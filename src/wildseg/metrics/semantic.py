@@ -50,7 +50,8 @@ class VideoConsistency:
 
     def __init__(self) -> None:
         self._video: tuple[str, tuple[int, ...]] | None = None
-        self._last = self._held = np.zeros(0, np.int32)  # each (2, H, W): truth, prediction
+        self._last: np.ndarray = np.zeros(0)  # (2, H, W): truth, prediction
+        self._held: np.ndarray = np.zeros(0)  # likewise, in frames
         self._sums = {window: [0.0, 0] for window in WINDOWS}
 
     def add(self, truth: np.ndarray, prediction: np.ndarray, video: str) -> None:

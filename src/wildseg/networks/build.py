@@ -14,7 +14,7 @@ from wildseg.networks.resnet.network import PixelTrunk, ResnetNetwork
 def build_network(
     config: NetworkConfig, classes: ClassTable, extra_classes: int, device: torch.device
 ) -> tuple[nn.Module, PanopticFPN]:
-    """The frozen trunk (image -> features), and the network whose weights a model folder stores."""
+    """The frozen trunk (image -> features), and the Panoptic FPN whose weights a model folder stores."""
     background = len(classes.things)
     class_outputs, pixel_outputs = background + 1 + extra_classes, len(classes.stuff) + 2
     if config.architecture == "resnet":

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from wildseg.settings import Positive, Range
+from wildseg.errors import WildsegError
+from wildseg.settings import Positive, Range, Share
 
 SIZE_MULTIPLE = 32
 
@@ -19,21 +20,34 @@ class ImageSize:
     long_side: Side = 1600
     pixels: Positive | None = 640 * 480
 
-    def fit_hw(self, height: int, width: int) -> tuple[int, int]:
+    def fit_hw(self, shape: tuple[int, ...], zoom: float = 1.0) -> tuple[int, int]:
+        """`shape` starts with the height and width. `zoom` multiplies the result."""
+        height, width = shape[:2]
         longer = max(height, width)
         scale = min(self.short_side / min(height, width), self.long_side / longer)
         if self.pixels:
             # Snapped, so that the pixels go to the image and not to its padding.
             fitted = min(scale, math.sqrt(self.pixels / (height * width))) * longer
             scale = max(round(fitted / SIZE_MULTIPLE), 1) * SIZE_MULTIPLE / longer
-        return max(round(height * scale), 1), max(round(width * scale), 1)
+        return max(round(height * scale * zoom), 1), max(round(width * scale * zoom), 1)
+
+
+@dataclass(frozen=True)
+class QueryHeadConfig:
+    width: Positive = 256
+    heads: Positive = 8
+    queries: Positive = 100
+    pixel_layers: Positive = 6
+    pixel_ffn: Positive = 1024
+    query_layers: Positive = 9
+    query_ffn: Positive = 2048
 
 
 @dataclass(frozen=True)
 class NetworkConfig:
     """Pretrained parts are Hub ids or folders."""
 
-    architecture: Literal["quick", "resnet"] = "quick"
+    architecture: Literal["quick", "resnet", "vit-adapter", "beit", "swin", "transformers"] = "quick"
     backbone: str = "facebook/dinov2-small"
     detail: str | None = "timm/resnet18.a1_in1k"  # quick: its first two stages give the fine detail
     size: ImageSize = ImageSize()
@@ -41,3 +55,26 @@ class NetworkConfig:
     thingness: bool = True  # a map of objects against background; see docs/open-set.md
     detector: str | None = None  # a DETR that supplies the known objects in place of the class head
     detector_size: ImageSize = ImageSize(800, 1333, None)
+    # The rest is for Mask2Former.
+    crop: Side | None = None  # the side of training crops and of sliding windows; with none, whole images
+    stride: Positive | None = None  # between windows; by default two thirds of the crop
+    drop_path: Share = 0.0
+    head: QueryHeadConfig = QueryHeadConfig()
+
+    def __post_init__(self) -> None:
+        if self.architecture in ("vit-adapter", "beit") and not self.crop:
+            raise WildsegError("BEiT takes one size only, so network.crop must be set")
+        if self.crop and (self.crop % SIZE_MULTIPLE or self.window_stride > self.crop):
+            raise WildsegError(
+                f"network.crop must be a multiple of {SIZE_MULTIPLE}, and no less than the stride"
+            )
+        if self.head.width % 32 or self.head.width % self.head.heads:
+            raise WildsegError("network.head.width must be a multiple of 32 and of network.head.heads")
+
+    @property
+    def has_queries(self) -> bool:
+        return self.architecture not in ("quick", "resnet")
+
+    @property
+    def window_stride(self) -> int:
+        return self.stride or 2 * (self.crop or SIZE_MULTIPLE) // 3

@@ -45,7 +45,7 @@ def normalised(image: Tensor) -> Tensor:
     return ((image - _MEAN.to(image.device)) / _STD.to(image.device))[None].permute(0, 3, 1, 2)
 
 
-def padded(maps: Tensor, multiple: int = SIZE_MULTIPLE, value: float = 0) -> Tensor:
-    """Pad the last two axes, at their ends, to a multiple."""
-    height, width = maps.shape[-2:]
-    return functional.pad(maps, (0, -width % multiple, 0, -height % multiple), value=value)
+def padded(maps: Tensor, multiple: int = SIZE_MULTIPLE, value: float = 0, least: int = 0) -> Tensor:
+    """Pad the last two axes, at their ends, to a multiple and to at least `least`."""
+    down, across = (max(-side % multiple, least - side) for side in maps.shape[-2:])
+    return functional.pad(maps, (0, across, 0, down), value=value)

@@ -35,6 +35,7 @@ class BoxOutputs:
 class PanopticFPN(nn.Module, ABC):
     """Images pass one at a time, so none is padded to another's size; their boxes pass together."""
 
+    class_outputs: int
     mask_size: int
     mask_margin: float  # a mask's window is its box grown by this factor
     label_stride: int  # of the label maps

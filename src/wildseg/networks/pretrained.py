@@ -13,14 +13,16 @@ from wildseg.hub import fetch
 _FILES = ("config.json", "model.safetensors")
 
 
-def load_timm_stages(name: str, stages: tuple[int, ...]) -> Any:
-    """A timm network cut after the last of `stages`; it returns their feature maps."""
+def load_timm(name: str, *, pretrained: bool = True, **options: Any) -> Any:
     import timm
 
-    with _opened(name) as folder:
-        return timm.create_model(
-            f"local-dir:{folder}", pretrained=True, features_only=True, out_indices=stages
-        )
+    with _opened(name, _FILES if pretrained else _FILES[:1]) as folder:
+        return timm.create_model(f"local-dir:{folder}", pretrained=pretrained, **options)
+
+
+def load_timm_stages(name: str, stages: tuple[int, ...]) -> Any:
+    """A timm network cut after the last of `stages`; it returns their feature maps."""
+    return load_timm(name, features_only=True, out_indices=stages)
 
 
 def load_transformers(class_name: str, name: str) -> Any:
@@ -50,8 +52,8 @@ def frozen(module: nn.Module) -> Any:
 
 
 @contextmanager
-def _opened(name: str) -> Iterator[Path]:
-    folder = fetch(name, _FILES)
+def _opened(name: str, files: tuple[str, ...] = _FILES) -> Iterator[Path]:
+    folder = fetch(name, files)
     try:
         yield folder
     except Exception as error:  # each library has its own errors for a damaged or foreign file

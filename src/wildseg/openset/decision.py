@@ -8,7 +8,7 @@ import numpy as np
 from wildseg.boxes import suppress
 from wildseg.evidence import UNKNOWN_INDEX
 from wildseg.openset.config import MethodName
-from wildseg.settings import Count, Share
+from wildseg.settings import Amount, Count, Share
 
 _NMS_IOU = 0.5
 _MAX_OBJECTS = 100
@@ -25,6 +25,7 @@ class Thresholds:
     stuff_score: Share = 0.0  # the mean probability of a stuff segment
     stuff_pixels: Count = 4096  # its area, in pixels of the original image
     stuff_share: Share = 0.0  # and as a share of the image
+    small_first: Amount = 0.0  # in the merge's order, the score that an object loses for each e-fold of area
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from wildseg.classes import ClassTable
 from wildseg.datasets.layouts import open_dataset
 from wildseg.datasets.samples import Dataset, Sample
 from wildseg.datasets.splits import Split, SplitSpec, parse_split
+from wildseg.datasets.tables import remapped_to_vspw
 from wildseg.errors import WildsegError
 from wildseg.files import PathLike, digest
 from wildseg.training.recipe import Recipe
@@ -38,11 +39,15 @@ class Corpus:
 
     def fingerprint(self) -> str:
         samples = (*self.training, *self.held_out)
-        return digest(self.classes, [digest(s.image_id, s.image_path.name, s.annotations) for s in samples])
+        # A class mask's annotations only repeat the class list.
+        parts = ((s.image_id, s.image_path.name, s.legend is None and s.annotations) for s in samples)
+        return digest(self.classes, [digest(*part) for part in parts])
 
 
 def gather_corpus(sources: Sequence[PathLike], part: str, unknown: SplitSpec, recipe: Recipe) -> Corpus:
     datasets = [open_dataset(source, part) for source in sources]
+    if recipe.classes:
+        datasets = [remapped_to_vspw(dataset) for dataset in datasets]
     listed = ClassTable.union(dataset.classes for dataset in datasets)
     split = parse_split(unknown, listed)
     groups = [_usable(split.apply(dataset), recipe) for dataset in datasets]
@@ -52,7 +57,7 @@ def gather_corpus(sources: Sequence[PathLike], part: str, unknown: SplitSpec, re
         raise WildsegError("the data has no annotations of known classes to learn from")
     classes = listed.without(split.hidden)
     absent = [category.name for category in classes.known if category.name not in labelled]
-    if absent and not recipe.network.detector:
+    if absent and not recipe.network.detector and not recipe.classes:
         log.info("Left out, having no annotations: %s", ", ".join(absent))
         classes = classes.without(absent)
 

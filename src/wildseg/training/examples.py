@@ -10,16 +10,18 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from wildseg.datasets.labels import Labels, check_same_size, read_labels
+from wildseg.datasets.labels import IGNORED_ID, Labels, check_same_size, read_labels
 from wildseg.datasets.samples import Sample
 from wildseg.errors import WildsegError
-from wildseg.inference.reading import Reader
+from wildseg.inference.box_reader import BoxReader, BoxReading
+from wildseg.inference.reader import Reader, Reading
 from wildseg.media.images import read_image, upright_size_hw
 from wildseg.networks.inputs import resized
 from wildseg.networks.panoptic_fpn import Features
 from wildseg.networks.quick.trunk import mirrored
 from wildseg.openset.methods import View
-from wildseg.scene import Scene
+from wildseg.scene import VOID_ID
+from wildseg.training.augmentation import augment
 from wildseg.training.corpus import Corpus
 from wildseg.training.feature_cache import FeatureCache
 from wildseg.training.recipe import Recipe
@@ -61,34 +63,32 @@ class Examples(Dataset[Example | WildsegError]):
             return Example(
                 View(index, flip, size_hw), targets.mirrored(padded_width) if flip else targets, None
             )
-        sample, size = self.corpus.training[index], self.recipe.network.size
-        if sampling.short_sides:
-            size = replace(size, short_side=int(random.choice(sampling.short_sides)))
-        labels = self.labels(sample)
-        size_hw = size.fit_hw(*labels.scene.ids.shape)
-        image = resized(read_image(sample.image_path), size_hw)
-        if flip:
-            image, labels = image.flip(1), _mirrored_labels(labels)
+        sample = self.corpus.training[index]
+        image, labels = augment(read_image(sample.image_path), self.labels(sample), self.recipe, flip, random)
+        size_hw = (image.shape[0], image.shape[1])
         return Example(View(index, flip, size_hw), self._targets(labels, size_hw), image)
 
     def features(self, example: Example) -> Features:
-        if example.image is not None:
+        if example.image is None:
+            features = self._cached_features(self.corpus.training[example.view.sample], example.view.size_hw)
+            return mirrored(features) if example.view.mirrored else features
+        if isinstance(self.reader, BoxReader):
             return self.reader.trunk(example.image)
-        features = self.plain_features(self.corpus.training[example.view.sample], example.view.size_hw)
-        return mirrored(features) if example.view.mirrored else features
+        return {"image": example.image.to(self.reader.device)}
 
-    def plain_features(self, sample: Sample, size_hw: tuple[int, int]) -> Features:
+    def reading(self, reader: Reader, sample: Sample, size_hw: tuple[int, int]) -> Reading:
         """Of the image as it is, through the cache if there is one."""
-
-        def compute() -> Features:
-            return self.reader.trunk(resized(read_image(sample.image_path), size_hw))
-
-        features = self.cache.get(sample.image_path, compute) if self.cache else compute()
-        return {name: maps.to(self.reader.device) for name, maps in features.items()}
+        if not self.cache or not isinstance(reader, BoxReader):
+            return reader.read(read_image(sample.image_path))
+        detections = reader.detect(read_image(sample.image_path)) if reader.detector else None
+        return BoxReading(reader, self._cached_features(sample, size_hw), size_hw, detections)
 
     def labels(self, sample: Sample) -> Labels:
         labels = read_labels(sample)
         check_same_size(sample, labels, upright_size_hw(sample.image_path))
+        if self.recipe.classes:  # an unmatched pixel is no void: it may belong to a class of the table
+            labels.scene.ids[labels.scene.ids == VOID_ID] = IGNORED_ID
+            return replace(labels, labels_background=True)
         # With no stuff class, the background is unlabelled whatever the format.
         return labels if self.corpus.classes.stuff else replace(labels, labels_background=False)
 
@@ -108,9 +108,15 @@ class Examples(Dataset[Example | WildsegError]):
                     raise example
             yield batch
 
+    def _cached_features(self, sample: Sample, size_hw: tuple[int, int]) -> Features:
+        reader, path = self.reader, sample.image_path
+        assert self.cache and isinstance(reader, BoxReader)
+        features = self.cache.get(path, lambda: reader.trunk(resized(read_image(path), size_hw)))
+        return {name: maps.to(reader.device) for name, maps in features.items()}
+
     def _plain_targets(self, index: int) -> tuple[tuple[int, int], Targets]:
         labels = self.labels(self.corpus.training[index])
-        size_hw = self.recipe.network.size.fit_hw(*labels.scene.ids.shape)
+        size_hw = self.recipe.network.size.fit_hw(labels.scene.ids.shape)
         return size_hw, self._targets(labels, size_hw)
 
     def _targets(self, labels: Labels, size_hw: tuple[int, int]) -> Targets:
@@ -130,9 +136,3 @@ def batch_draws(
     for step in itertools.count(first_step):
         places = range(step * batch_size + rank, (step + 1) * batch_size, processes)
         yield [(int(shuffled(p // len(epoch))[p % len(epoch)]), (recipe.seed << 40) + p) for p in places]
-
-
-def _mirrored_labels(labels: Labels) -> Labels:
-    width = labels.scene.ids.shape[1]
-    segments = tuple(replace(s, bbox=(width - s.xyxy[2], *s.bbox[1:])) for s in labels.scene.segments)
-    return replace(labels, scene=Scene(np.ascontiguousarray(labels.scene.ids[:, ::-1]), segments))

@@ -6,11 +6,11 @@ import torch
 from timm.optim import Muon
 from torch import nn
 
+from wildseg.networks.queries.backbones import BeitTrunk
 from wildseg.networks.quick.network import CLASS_SPECIFIC
 from wildseg.training.recipe import Schedule
 
 _INHERITED_RATE = 0.3  # weights that start from a trained model move more slowly, so as not to forget
-_HOLD = 0.4  # of the schedule: the first epoch, which fills the cache, should not use up the high rate
 _MIN_HIDDEN_WIDTH = 32
 
 
@@ -22,7 +22,11 @@ def build_optimizer(
         for name, parameter in module.named_parameters(module_name, recurse=False):
             if parameter.requires_grad:
                 rate = schedule.learning_rate * (_INHERITED_RATE if name in inherited else 1)
-                decay = 0.0 if isinstance(module, nn.GroupNorm | nn.LayerNorm) else schedule.weight_decay
+                rate *= schedule.layer_decay ** _layers_below_top(network, name)
+                is_spared = isinstance(module, nn.GroupNorm | nn.LayerNorm) or (
+                    parameter.ndim == 1 and not schedule.decay_biases
+                )
+                decay = 0.0 if is_spared else schedule.weight_decay
                 is_matrix = parameter.ndim > 1 and len(parameter) >= _MIN_HIDDEN_WIDTH
                 is_hidden = is_matrix and not name.startswith(CLASS_SPECIFIC)
                 groups.setdefault((rate, decay, is_hidden), []).append(parameter)
@@ -34,7 +38,7 @@ def build_optimizer(
     if schedule.optimizer == "sgd":
         return torch.optim.SGD(listed, momentum=0.9)
     if schedule.optimizer == "adamw":
-        return torch.optim.AdamW(listed, betas=(0.9, 0.98))
+        return torch.optim.AdamW(listed, betas=(0.9, 0.999))
     return Muon(
         listed, momentum=0.9, nesterov=True, ns_steps=4, adjust_lr_fn="match_rms_adamw", betas=(0.9, 0.98)
     )
@@ -45,4 +49,9 @@ def rate_factor(schedule: Schedule, step: int, progress: float) -> float:
     warmup = min(0.001 + 0.999 * step / schedule.warmup_steps, 1.0) if schedule.warmup_steps else 1.0
     if schedule.drops:
         return warmup * 0.1 ** sum(progress >= drop for drop in schedule.drops)
-    return warmup * min((1 - progress) / (1 - _HOLD), 1.0)
+    return warmup * min((1 - progress) / max(1 - schedule.hold, 1e-9), 1.0)
+
+
+def _layers_below_top(network: nn.Module, name: str) -> int:
+    backbone = getattr(network, "backbone", None)
+    return backbone.layers_below_top(name.removeprefix("backbone.")) if isinstance(backbone, BeitTrunk) else 0

@@ -4,14 +4,14 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from wildseg.errors import WildsegError, reason, unknown_name
 from wildseg.files import PathLike
 from wildseg.networks.config import NetworkConfig, Side
 from wildseg.openset.config import MethodConfig
 from wildseg.openset.decision import Thresholds
-from wildseg.settings import Amount, Count, Positive, Share, from_table, overlaid
+from wildseg.settings import Amount, Count, Positive, Range, Share, from_table, overlaid
 
 _BUILT_IN = Path(__file__).parent.parent / "recipes"
 
@@ -27,8 +27,11 @@ class Schedule:
     optimizer: Literal["adamw", "muon", "sgd"] = "muon"
     learning_rate: Amount = 1.5e-3
     weight_decay: Amount = 0.05
+    decay_biases: bool = True  # and other vectors; norm layers never decay
+    layer_decay: Share = 1.0  # of the rate, for each BEiT block below the top
+    hold: Share = 0.4  # of the schedule at the full rate, which the first epoch's caching must not use up
     warmup_steps: Count = 30
-    drops: tuple[Share, ...] = ()  # where the rate falls tenfold; with none, it holds and then falls to 0
+    drops: tuple[Share, ...] = ()  # where the rate falls tenfold; with none, it falls to 0 after `hold`
     max_gradient_norm: Amount | None = None
     checkpoint_seconds: Amount = 60.0
 
@@ -36,7 +39,10 @@ class Schedule:
 @dataclass(frozen=True)
 class Sampling:
     flip: bool = True
-    short_sides: tuple[Side, ...] = ()  # drawn at random; features of such images are not cached
+    short_sides: tuple[Side, ...] = ()  # drawn at random
+    scale_range: tuple[Annotated[float, Range(0.1, 4)], ...] = ()  # the least and greatest zoom
+    crop: Side | None = None  # by default the network's
+    colour_jitter: bool = False
     skip_images_without_objects: bool = False
     balance_datasets: bool = True  # small data sets repeat more often
     proposals: Positive = 200
@@ -44,6 +50,12 @@ class Sampling:
     rois: Positive = 96
     masks: Positive = 8
     loader_workers: Count | None = None  # by default 4 with CUDA and none without
+    points: Positive = 12544  # Mask2Former: for each mask's loss
+
+    @property
+    def changes_pixels(self) -> bool:
+        """Whether an image differs from one epoch to the next, so that its features cannot be cached."""
+        return bool(self.short_sides or self.scale_range or self.crop or self.colour_jitter)
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,7 @@ class Validation:
 class Recipe:
     seed: Count = 0
     start_from: str | None = None  # a model whose class-agnostic heads are the starting point
+    classes: Literal["vspw"] | None = None  # a table to which every data set's labels are mapped
     cache_gb: Amount = 20.0
     network: NetworkConfig = field(default_factory=NetworkConfig)
     method: MethodConfig = field(default_factory=MethodConfig)
@@ -82,6 +95,12 @@ def load_recipe(source: PathLike, changes: Mapping[str, Any]) -> Recipe:
         raise WildsegError(f"recipe {source}: {error}") from error
     if not recipe.schedule.minutes and not recipe.schedule.steps:
         raise WildsegError(f"recipe {source}: the schedule needs minutes above 0, or steps")
+    if recipe.network.has_queries and recipe.method.name not in ("supervised", "dual-decision"):
+        raise WildsegError(f"recipe {source}: Mask2Former trains as supervised or dual-decision only")
+    if recipe.network.crop and (recipe.sampling.crop or not recipe.network.has_queries):
+        raise WildsegError(
+            f"recipe {source}: network.crop is for Mask2Former, and takes the place of sampling.crop"
+        )
     return recipe
 
 

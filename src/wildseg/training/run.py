@@ -44,6 +44,8 @@ def train(
             "--unknown cannot hide classes from a recipe's detector, which was trained on them"
         )
     corpus = gather_corpus(sources, split, unknown, settings)
+    if settings.network.has_queries and corpus.has_only_boxes:
+        raise WildsegError("Mask2Former learns from masks, and no object in the data has one")
 
     from wildseg.training.session import run_session  # torch takes seconds: the input is checked first
 

@@ -9,17 +9,17 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import broadcast_object_list
-from safetensors.torch import load_file, save
+from safetensors.torch import save
 
 from wildseg import __version__
 from wildseg.errors import WildsegError
 from wildseg.files import atomic, digest, write_json
-from wildseg.inference.model import build_reader
-from wildseg.inference.reading import Reader
-from wildseg.inference.store import SPEC_FILE, WEIGHTS_FILE, ModelSpec, find_model, read_spec, write_spec
+from wildseg.inference.reader import Reader
+from wildseg.inference.readers import build_reader
+from wildseg.inference.store import SPEC_FILE, WEIGHTS_FILE, ModelSpec, write_spec
 from wildseg.jobs import STATE_FOLDER, claim
 from wildseg.networks.inputs import choose_device
-from wildseg.networks.quick.network import CLASS_SPECIFIC, MASK_PATH
+from wildseg.networks.quick.network import MASK_PATH
 from wildseg.training.budget import Budget
 from wildseg.training.corpus import Corpus
 from wildseg.training.curves import Curves, plot_curves
@@ -28,6 +28,7 @@ from wildseg.training.feature_cache import FeatureCache
 from wildseg.training.recipe import Recipe
 from wildseg.training.trainer import SAVING_SECONDS, Record, Trainer
 from wildseg.training.validation import calibrate
+from wildseg.training.warm_start import warm_start
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ def run_session(
         torch.manual_seed(recipe.seed)
         spec = ModelSpec(recipe.network, recipe.method, recipe.thresholds, corpus.classes)
         reader = build_reader(spec, accelerator.device)
-        inherited = _inherit(reader, recipe.start_from) if recipe.start_from else set()
+        inherited = warm_start(reader, recipe.start_from) if recipe.start_from else ()
         if corpus.has_only_boxes and inherited:  # nothing would keep the masks true if their input drifted
             for name, parameter in reader.network.named_parameters():
                 parameter.requires_grad_(not name.startswith(MASK_PATH))
@@ -56,7 +57,7 @@ def run_session(
             log.warning("No object has a mask, so the model's masks will be filled boxes")
         own_cache, checkpoint = out / STATE_FOLDER / "features", out / "checkpoint.pt"
         cache = None
-        if recipe.network.architecture == "quick" and not recipe.sampling.short_sides:
+        if recipe.network.architecture == "quick" and not recipe.sampling.changes_pixels:
             bound = 1e9 * recipe.cache_gb
             cache = FeatureCache(
                 shared_cache or own_cache, recipe.network, bound, writers=accelerator.num_processes
@@ -69,7 +70,7 @@ def run_session(
             record = trainer.run(curves)
         if is_main:
             thresholds = calibrate(examples, recipe.thresholds, lambda: budget.has(SAVING_SECONDS))
-            training = _account(corpus, recipe, record, budget, bool(inherited))
+            training = _account(corpus, recipe, record, budget, bool(inherited) or recipe.network.has_queries)
             _write_model(out, replace(spec, thresholds=thresholds, training=training), reader, record)
             checkpoint.unlink()
             shutil.rmtree(own_cache, ignore_errors=True)
@@ -90,18 +91,6 @@ def _accelerator(device: str | None) -> Accelerator:
     return Accelerator(
         cpu=choose_device(device).type == "cpu", mixed_precision="no", kwargs_handlers=handlers
     )
-
-
-def _inherit(reader: Reader, model: str) -> set[str]:
-    """Copy another quick model's class-agnostic weights, and return their names."""
-    folder = find_model(model)
-    theirs, ours = read_spec(folder).network, reader.config
-    if (theirs.architecture, theirs.backbone, theirs.detail) != ("quick", ours.backbone, ours.detail):
-        log.info("Not starting from %s, which is built on other pretrained parts", model)
-        return set()
-    weights = {k: v for k, v in load_file(folder / WEIGHTS_FILE).items() if not k.startswith(CLASS_SPECIFIC)}
-    reader.network.load_state_dict(weights, strict=False)
-    return set(weights)
 
 
 def _account(

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -62,11 +63,10 @@ class Trainer:
             checkpoint,
         )
         self.recipe, self.network = examples.recipe, examples.reader.network
-        boxes_as_masks = examples.corpus.has_only_boxes and not inherited
-        objective = Objective(
-            self.network, self.recipe, examples.corpus.classes, boxes_as_masks=boxes_as_masks
-        )
+        objective = _build_objective(examples, bool(inherited))
         self.method = objective.method
+        if accelerator.num_processes > 1 and accelerator.device.type == "cuda":
+            objective = torch.nn.SyncBatchNorm.convert_sync_batchnorm(objective)
         self.objective = accelerator.prepare(objective)
         self.optimizer = build_optimizer(self.network, self.recipe.schedule, inherited)
         self.record = Record()
@@ -111,7 +111,11 @@ class Trainer:
     def _progress(self) -> float:
         """By the first process's clock, so that all stop together."""
         seconds = self.record.validation_seconds or 0.2 * len(self.examples.corpus.held_out)
-        cost = _CALIBRATION_COST * (4 if self.examples.reader.detector else 1)
+        cost = (
+            _CALIBRATION_COST
+            * (4 if self.recipe.network.detector else 1)
+            * bool(self.examples.corpus.classes.things)
+        )
         self.budget.reserve = (1 + cost) * seconds + 2 * SAVING_SECONDS
         return broadcast_object_list([self.budget.progress(self.record.step)])[0]
 
@@ -177,7 +181,8 @@ class Trainer:
             self._best_weights, self.record.best = {}, {}
             return
         self._note(curves, {f"held_out/{name}": score for name, score in scores.items()})
-        log.info("Step %d: held-out PQ %.1f", self.record.step, scores.get("all_pq", 0))
+        headline = ("mIoU", scores["miou"]) if "miou" in scores else ("PQ", scores.get("all_pq", 0))
+        log.info("Step %d: held-out %s %.1f", self.record.step, *headline)
         if self.method.ready and scores["merit"] >= self.record.best.get("merit", 0):
             self.record.best = {"step": self.record.step, **scores}
             self._best_weights = {
@@ -212,3 +217,14 @@ class Trainer:
         # Start-up is not charged twice: a run killed near its end must still have time to finish.
         self.budget.started += self.budget.elapsed - self.record.seconds
         log.info("Resuming at step %d", self.record.step)
+
+
+def _build_objective(examples: Examples, is_inherited: bool) -> Any:
+    network, recipe, corpus = examples.reader.network, examples.recipe, examples.corpus
+    if not recipe.network.has_queries:
+        return Objective(
+            network, recipe, corpus.classes, boxes_as_masks=corpus.has_only_boxes and not is_inherited
+        )
+    from wildseg.training.query_objective import QueryObjective  # it brings in transformers' Mask2Former
+
+    return QueryObjective(network, recipe, corpus.classes)

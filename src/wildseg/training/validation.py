@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from wildseg.classes import ClassTable
 from wildseg.datasets.labels import Labels
 from wildseg.datasets.samples import Sample
 from wildseg.datasets.splits import Split
+from wildseg.evidence import Evidence
 from wildseg.files import digest
-from wildseg.inference.merge import is_stuff_kept, merge
-from wildseg.inference.reading import Reader, Reading
-from wildseg.media.images import read_image
+from wildseg.inference.box_reader import BoxReader
+from wildseg.inference.merge import is_stuff_kept, merge, merge_evidence
+from wildseg.inference.reader import Reader, Reading
 from wildseg.metrics.matching import Match, match_segments
 from wildseg.metrics.quality import Tally, quality
+from wildseg.metrics.semantic import SemanticTally
 from wildseg.openset.decision import Candidates, Thresholds
 from wildseg.scene import Segment
 from wildseg.training.examples import Examples
@@ -46,9 +49,13 @@ class _HeldOut:
 
 
 def validate(examples: Examples, thresholds: Thresholds, in_time: Callable[[], bool]) -> dict[str, float]:
-    """Known-class PQ of the network's own heads. `merit` is the steadier figure that picks checkpoints."""
-    reader, thresholds = replace(examples.reader, detector=None), replace(thresholds, objectness=1.0)
+    """Known-class PQ of the network's own heads, or mIoU if it has no things. `merit` picks checkpoints."""
+    reader, thresholds = examples.reader, replace(thresholds, objectness=1.0)
+    if isinstance(reader, BoxReader):
+        reader = replace(reader, detector=None)
     held_out = _read(examples, reader, in_time)
+    if not reader.classes.things:
+        return _semantic_scores(held_out, reader.classes, thresholds)
     tally = Tally(
         [i.matches(i.reading.candidates(), thresholds, Split()) for i in held_out], reader.classes, Split()
     )
@@ -68,6 +75,8 @@ def calibrate(examples: Examples, start: Thresholds, in_time: Callable[[], bool]
     higher ones.
     """
     reader, settings = examples.reader, examples.recipe.validation
+    if not reader.classes.things:  # a semantic model is scored by its pixels, so it drops none
+        return replace(start, stuff_score=0, stuff_pixels=0, stuff_share=0)
     known, stuff, areas = [], [], []
     unknown: dict[float, list[list[Match]]] = {reject: [] for reject in _REJECTS}
     closed = replace(start, objectness=1.0)
@@ -112,13 +121,26 @@ def calibrate(examples: Examples, start: Thresholds, in_time: Callable[[], bool]
     return result
 
 
+def _semantic_scores(
+    held_out: Iterator[_HeldOut], classes: ClassTable, thresholds: Thresholds
+) -> dict[str, float]:
+    tally, images = SemanticTally(classes.known), 0
+    for image in held_out:
+        reading, truth = image.reading, image.truth.scene
+        evidence = Evidence(reading.pixels, reading.objects(reading.candidates(), thresholds), classes, False)
+        scene = merge_evidence(evidence, thresholds, truth.ids.shape, complete=True)
+        tally.add(truth.class_map(classes.known), scene.class_map(classes.known), None)
+        images += 1
+    miou = tally.scores().totals.get("miou", 0.0)
+    return {"miou": miou, "merit": miou, "images": images}
+
+
 def _read(examples: Examples, reader: Reader, in_time: Callable[[], bool]) -> Iterator[_HeldOut]:
     reader.network.eval()
     for sample in itertools.takewhile(lambda _: in_time(), examples.corpus.held_out):
         truth = examples.labels(sample)
-        size_hw = reader.config.size.fit_hw(*truth.scene.ids.shape)
-        detections = reader.detect(read_image(sample.image_path)) if reader.detector else None
-        reading = Reading(reader, examples.plain_features(sample, size_hw), size_hw, detections)
+        size_hw = reader.config.size.fit_hw(truth.scene.ids.shape)
+        reading = examples.reading(reader, sample, size_hw)
         is_large = truth.scene.ids.shape[0] > size_hw[0]
         yield _HeldOut(sample, truth.resized(size_hw) if is_large else truth, reading, reader)
 
@@ -155,9 +177,10 @@ def _merit(counts: np.ndarray) -> float:
 
 
 def _best(options: list[Thresholds], start: Thresholds, merit: Callable[[Thresholds], float]) -> Thresholds:
-    """Of equally good options the strictest, which is the last; `start` if none finds anything."""
-    best_merit, place = max((merit(option), place) for place, option in enumerate(options))
-    return options[place] if best_merit > 0 else start
+    """Of equally good options the middle one; `start` if none finds anything."""
+    merits = [merit(option) for option in options]
+    best = [option for option, value in zip(options, merits, strict=True) if value == max(merits)]
+    return best[len(best) // 2] if max(merits) > 0 else start
 
 
 def _enough(images: list[list[Match]]) -> bool:

@@ -32,6 +32,7 @@ class QuickNetwork(PanopticFPN):
 
     def __init__(self, trunk: FrozenTrunk, class_outputs: int, pixel_outputs: int, background: int) -> None:
         super().__init__()
+        self.class_outputs = class_outputs
         self.background, self.layer_width = background, trunk.token_width
         token_width = TAPPED_LAYERS * trunk.token_width
         self.pyramid = Pyramid(token_width, trunk.detail_widths[1])

@@ -38,6 +38,7 @@ class ResnetNetwork(PanopticFPN):
 
     def __init__(self, backbone: str, class_outputs: int, pixel_outputs: int) -> None:
         super().__init__()
+        self.class_outputs = class_outputs
         self.backbone = load_timm_stages(backbone, (1, 2, 3, 4))
         freeze(self.backbone)  # turns every BatchNorm into a fixed scale and shift
         for stage in (self.backbone.layer2, self.backbone.layer3, self.backbone.layer4):

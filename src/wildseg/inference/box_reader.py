@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,15 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wildseg.boxes import box_iou
-from wildseg.classes import ClassTable
 from wildseg.evidence import Objects, PixelProbs
+from wildseg.inference.reader import Reader, Reading, as_array
 from wildseg.networks.box_coding import HEAD_WEIGHTS, decode, scaled
-from wildseg.networks.config import SIZE_MULTIPLE, NetworkConfig
+from wildseg.networks.config import SIZE_MULTIPLE
 from wildseg.networks.detr import Detector
 from wildseg.networks.inputs import autocast, resized
 from wildseg.networks.panoptic_fpn import Features, PanopticFPN
 from wildseg.networks.pooling import pool_mean
-from wildseg.openset.config import MethodName
 from wildseg.openset.decision import Candidates, Thresholds, decide, object_scores
 
 _SAME_OBJECT_IOU = 0.5
@@ -29,37 +27,29 @@ Detections = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Reader:
-    """A network with all that is needed to run it."""
-
-    trunk: nn.Module
+class BoxReader(Reader):
     network: PanopticFPN
+    trunk: nn.Module
     detector: Detector | None
-    config: NetworkConfig
-    method: MethodName
-    classes: ClassTable
-    device: torch.device
 
     @torch.no_grad()
-    def read(self, image: np.ndarray) -> "Reading":
-        size_hw = self.config.size.fit_hw(*image.shape[:2])
-        return Reading(self, self.trunk(resized(image, size_hw)), size_hw, self.detect(image))
+    def read(self, image: np.ndarray, scale: float = 1.0) -> "BoxReading":
+        size_hw = self.config.size.fit_hw(image.shape, scale)
+        return BoxReading(self, self.trunk(resized(image, size_hw)), size_hw, self.detect(image, scale))
 
     @torch.no_grad()
-    def detect(self, image: np.ndarray) -> Detections | None:
+    def detect(self, image: np.ndarray, scale: float = 1.0) -> Detections | None:
         if self.detector is None:
             return None
         with autocast(self.device):
-            boxes, probs = self.detector(resized(image, self.config.detector_size.fit_hw(*image.shape[:2])))
-        return _array(boxes), _array(probs)
+            boxes, probs = self.detector(resized(image, self.config.detector_size.fit_hw(image.shape, scale)))
+        return as_array(boxes), as_array(probs)
 
 
-class Reading:
-    """The dense pass runs once; objects can then be decided at any thresholds, and only they get masks."""
-
+class BoxReading(Reading):
     @torch.no_grad()
     def __init__(
-        self, reader: Reader, features: Features, size_hw: tuple[int, int], detections: Detections | None
+        self, reader: BoxReader, features: Features, size_hw: tuple[int, int], detections: Detections | None
     ) -> None:
         self._reader, self._size_hw, self._detections = reader, size_hw, detections
         self._scale = torch.tensor(size_hw[::-1] * 2, dtype=torch.float32, device=reader.device)
@@ -70,33 +60,23 @@ class Reading:
             best = self._dense.proposals.best(size_hw, reader.config.proposals, _PROPOSAL_POOL)
             self._proposals, self._proposal_scores = best
             self._box_features = reader.network.box_features([self._dense], [self._proposals])
-
-    @cached_property
-    def pixels(self) -> PixelProbs:
-        (height, width), (padded_height, padded_width) = self._size_hw, self._padded_hw
         probs = self._dense.pixel_logits.float().softmax(dim=0).contiguous()
-        return PixelProbs(_array(probs), (height / padded_height, width / padded_width))
+        self.pixels = PixelProbs(
+            as_array(probs), (size_hw[0] / self._padded_hw[0], size_hw[1] / self._padded_hw[1])
+        )
 
     @torch.no_grad()
     def candidates(self, forgotten: Sequence[int] = ()) -> Candidates:
-        """`forgotten` lists things to treat as never taught, so that they can stand in for unknown ones."""
         reader, known = self._reader, len(self._reader.classes.things)
+        bias = torch.zeros(reader.network.class_outputs, device=reader.device)
+        bias[list(forgotten)] = -1e4
         with autocast(reader.device):
-            outputs = reader.network.box_outputs(self._box_features)
-            if forgotten:
-                bias = torch.zeros(outputs.class_logits.shape[1], device=reader.device)
-                bias[list(forgotten)] = -1e4
-                outputs = reader.network.box_outputs(self._box_features, bias)
+            outputs = reader.network.box_outputs(self._box_features, bias)
         pixel_boxes = decode(outputs.deltas, self._proposals, HEAD_WEIGHTS)
-        boxes, probs = (
-            _array((pixel_boxes / self._scale).clamp(0, 1)),
-            _array(outputs.class_logits.softmax(1)),
-        )
-        head_scores, proposal_scores = (
-            _array(outputs.objectness_logits.sigmoid()),
-            _array(self._proposal_scores),
-        )
-        objectness = object_scores(reader.method, probs, known, head_scores, proposal_scores) * (known > 0)
+        boxes = as_array((pixel_boxes / self._scale).clamp(0, 1))
+        probs = as_array(outputs.class_logits.softmax(dim=1))
+        scores = as_array(outputs.objectness_logits.sigmoid()), as_array(self._proposal_scores)
+        objectness = object_scores(reader.method, probs, known, *scores) * (known > 0)
         if reader.config.thingness:
             objectness = objectness * self._thingness(pixel_boxes)
         if self._detections is None:
@@ -119,7 +99,7 @@ class Reading:
         columns = (windows / self._scale, masks, functional.normalize(embeddings, dim=1))
         self._masks.update(zip(fresh, zip(*columns, strict=True), strict=True))
         shares, mask_probs, unit_embeddings = (
-            _array(torch.stack([self._masks[index][place] for index in chosen]) if chosen else column)
+            as_array(torch.stack([self._masks[index][place] for index in chosen]) if chosen else column)
             for place, column in enumerate(columns)
         )
         return Objects(shares, mask_probs, decision.class_indices, decision.scores, unit_embeddings)
@@ -128,7 +108,7 @@ class Reading:
         """How much the middle of each box looks like part of an object."""
         logits = self._dense.thing_logits
         stride = self._padded_hw[0] // len(logits)
-        return _array(pool_mean(logits.sigmoid()[..., None], scaled(boxes_xyxy, 0.5), stride)[:, 0])
+        return as_array(pool_mean(logits.sigmoid()[..., None], scaled(boxes_xyxy, 0.5), stride)[:, 0])
 
 
 def _with_detections(
@@ -144,7 +124,3 @@ def _with_detections(
         np.pad(objectness, after),
         np.pad(rival_probs, after),
     )
-
-
-def _array(values: Tensor) -> np.ndarray:
-    return values.float().cpu().numpy()

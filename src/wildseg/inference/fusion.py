@@ -1,0 +1,141 @@
+"""Fuse the evidence of several views or models, one at a time, so that memory does not grow with them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wildseg.classes import ClassTable
+from wildseg.evidence import THING_CHANNEL, UNKNOWN_INDEX, Evidence, Objects, PixelProbs
+from wildseg.grids import stretch, stretch_mask
+from wildseg.inference.mask_matching import match_masks
+
+MODES = ("mean", "max")
+
+_WHOLE = np.array([0.0, 0, 1, 1])
+_MASK_SIZE = 128
+_ROOM = 0.1  # a fused object's window is its first one, with this much more on each side
+
+
+def fuse(sources: Iterable[Evidence], classes: ClassTable, mode: str = "mean") -> Evidence:
+    """Classes match by name. The first source sets the resolution.
+
+    "mean" averages each class over the sources that know it, and keeps an object that at least half of
+    them found. With "max", the most confident source decides each pixel and each object.
+    """
+    pixels, objects, finds_unknowns = _PixelFusion(classes, mode), _ObjectFusion(classes, mode), False
+    for source in sources:
+        pixels.add(source)
+        objects.add(source)
+        finds_unknowns |= source.finds_unknowns
+    return Evidence(pixels.result(), objects.result(), classes, finds_unknowns)
+
+
+def mirrored(evidence: Evidence) -> Evidence:
+    """The evidence of a mirrored image, as that of the image itself."""
+    pixels, objects = evidence.pixels, evidence.objects
+    probs = _resampled(pixels, _covered_hw(pixels))[..., ::-1]
+    windows = objects.windows_xyxy[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [1, 0, 1, 0]
+    objects = replace(
+        objects, windows_xyxy=windows, mask_probs=np.ascontiguousarray(objects.mask_probs[..., ::-1])
+    )
+    return replace(evidence, pixels=PixelProbs(np.ascontiguousarray(probs)), objects=objects)
+
+
+class _PixelFusion:
+    def __init__(self, classes: ClassTable, mode: str) -> None:
+        self._mode, self._channels = mode, {c.name: channel for channel, c in enumerate(classes.stuff, 1)}
+        self._probs: np.ndarray | None = None
+        self._voters = np.zeros(len(classes.stuff) + 2, np.float32)
+
+    def add(self, source: Evidence) -> None:
+        if self._probs is None:
+            self._probs = np.zeros((len(self._voters), *_covered_hw(source.pixels)), np.float32)
+        channels = [THING_CHANNEL, *(self._channels[c.name] for c in source.classes.stuff), -1]
+        probs = np.zeros_like(self._probs)
+        probs[channels] = _resampled(source.pixels, (probs.shape[1], probs.shape[2]))
+        if self._mode == "max":
+            np.copyto(self._probs, probs, where=probs.max(axis=0) > self._probs.max(axis=0))
+        elif source.classes.stuff or not self._channels:  # a model without stuff calls all of it void
+            self._probs += probs
+            self._voters[channels] += 1
+
+    def result(self) -> PixelProbs:
+        assert self._probs is not None
+        probs = self._probs / self._voters.clip(min=1)[:, None, None]
+        return PixelProbs(probs / probs.sum(axis=0).clip(min=1e-12))
+
+
+@dataclass
+class _Cluster:
+    window_xyxy: np.ndarray
+    mask_sum: np.ndarray
+    class_scores: np.ndarray  # (things + 1,), with unknown last
+    embedding: np.ndarray
+    votes: int = 0
+
+
+class _ObjectFusion:
+    def __init__(self, classes: ClassTable, mode: str) -> None:
+        self._mode, self._indices = mode, {c.name: index for index, c in enumerate(classes.things)}
+        self._clusters: list[_Cluster] = []
+        self._voters = np.zeros(len(classes.things) + 1)
+
+    def add(self, source: Evidence) -> None:
+        objects = source.objects
+        indices = np.array([*(self._indices[c.name] for c in source.classes.things), UNKNOWN_INDEX])
+        self._voters[indices if source.finds_unknowns else indices[:-1]] += 1
+        partners = match_masks(objects, self._as_objects(self._clusters))
+        for row, (window, mask) in enumerate(zip(objects.windows_xyxy, objects.mask_probs, strict=True)):
+            if row not in partners:
+                room = _ROOM * np.tile(window[2:] - window[:2], 2) * [-1, -1, 1, 1]
+                blank = np.zeros((_MASK_SIZE, _MASK_SIZE), np.float32)
+                self._clusters.append(
+                    _Cluster(window + room, blank, 0 * self._voters, objects.embeddings[row])
+                )
+            cluster, index = self._clusters[partners.get(row, -1)], indices[objects.class_indices[row]]
+            cluster.mask_sum += stretch_mask(mask, window, cluster.window_xyxy, _MASK_SIZE)
+            combine = np.maximum if self._mode == "max" else np.add
+            cluster.class_scores[index] = combine(cluster.class_scores[index], objects.scores[row])
+            cluster.votes += 1
+
+    def result(self) -> Objects:
+        voters = self._voters[self._as_objects(self._clusters).class_indices]
+        needed = voters / 2 if self._mode == "mean" else 0 * voters
+        return self._as_objects(
+            [c for c, least in zip(self._clusters, needed, strict=True) if c.votes >= least]
+        )
+
+    def _as_objects(self, clusters: list[_Cluster]) -> Objects:
+        support = np.array([cluster.class_scores for cluster in clusters]).reshape(-1, len(self._voters))
+        if self._mode == "mean":
+            support = support / self._voters.clip(min=1)
+        best = support.argmax(axis=1)
+        # Embeddings of different models cannot be compared, so each object keeps its first.
+        embeddings = np.zeros(
+            (len(clusters), max((len(c.embedding) for c in clusters), default=0)), np.float32
+        )
+        for row, cluster in zip(embeddings, clusters, strict=True):
+            row[: len(cluster.embedding)] = cluster.embedding
+        return Objects(
+            np.array([cluster.window_xyxy for cluster in clusters]).reshape(-1, 4),
+            np.array([c.mask_sum / c.votes for c in clusters], np.float32).reshape(
+                -1, _MASK_SIZE, _MASK_SIZE
+            ),
+            np.where(best == len(self._indices), UNKNOWN_INDEX, best),
+            support.max(axis=1),
+            embeddings,
+        )
+
+
+def _covered_hw(pixels: PixelProbs) -> tuple[int, int]:
+    height, width = (
+        max(round(side * share), 1)
+        for side, share in zip(pixels.probs.shape[1:], pixels.extent_hw, strict=True)
+    )
+    return height, width
+
+
+def _resampled(pixels: PixelProbs, size_hw: tuple[int, int]) -> np.ndarray:
+    """(C, h, w) over the image alone, without its padding."""
+    return np.stack([stretch(channel, pixels.window_xyxy, _WHOLE, size_hw) for channel in pixels.probs])

@@ -1,0 +1,31 @@
+"""Find the same object in two sets of objects, by the overlap of their masks."""
+
+import numpy as np
+
+from wildseg.boxes import box_iou
+from wildseg.evidence import Objects
+from wildseg.grids import stretch_mask
+
+_MIN_IOU = 0.5
+_MIN_WINDOW_IOU = 0.1  # below this, the masks are not worth comparing
+_COMPARED_SIZE = 48
+
+
+def match_masks(first: Objects, second: Objects) -> dict[int, int]:
+    """Index in `first` -> index in `second`, one to one, best overlaps first. Classes play no part."""
+    near = np.argwhere(box_iou(first.windows_xyxy, second.windows_xyxy) > _MIN_WINDOW_IOU).tolist()
+    partners: dict[int, int] = {}
+    for iou, row, column in sorted(((_mask_iou(first, r, second, c), r, c) for r, c in near), reverse=True):
+        if iou > _MIN_IOU and row not in partners and column not in partners.values():
+            partners[row] = column
+    return partners
+
+
+def _mask_iou(first: Objects, row: int, second: Objects, column: int) -> float:
+    windows = np.stack([first.windows_xyxy[row], second.windows_xyxy[column]])
+    both = np.concatenate([windows[:, :2].min(axis=0), windows[:, 2:].max(axis=0)])
+    one, other = (
+        stretch_mask(mask, window, both, _COMPARED_SIZE) >= 0.5
+        for mask, window in zip((first.mask_probs[row], second.mask_probs[column]), windows, strict=True)
+    )
+    return int((one & other).sum()) / max(int((one | other).sum()), 1)

@@ -1,0 +1,47 @@
+"""What every network offers, whether it finds objects by boxes or by queries."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from wildseg.classes import ClassTable
+from wildseg.evidence import Objects, PixelProbs
+from wildseg.networks.config import NetworkConfig
+from wildseg.openset.config import MethodName
+from wildseg.openset.decision import Candidates, Thresholds
+
+
+class Reading(ABC):
+    """One image's pass. Objects can then be decided at any thresholds, and only they get masks."""
+
+    pixels: PixelProbs
+
+    @abstractmethod
+    def candidates(self, forgotten: Sequence[int] = ()) -> Candidates:
+        """`forgotten` lists things to treat as never taught, so that they can stand in for unknown ones."""
+
+    @abstractmethod
+    def objects(self, candidates: Candidates, thresholds: Thresholds) -> Objects: ...
+
+
+@dataclass(frozen=True)
+class Reader(ABC):
+    """A network with all that is needed to run it."""
+
+    network: Any  # the module whose weights a model folder stores
+    config: NetworkConfig
+    method: MethodName
+    classes: ClassTable
+    device: torch.device
+
+    @abstractmethod
+    def read(self, image: np.ndarray, scale: float = 1.0) -> Reading:
+        """`image` is (H, W, 3) uint8 RGB; `scale` multiplies the size at which the network sees it."""
+
+
+def as_array(values: torch.Tensor) -> np.ndarray:
+    return values.float().cpu().numpy()

@@ -1,0 +1,48 @@
+"""From a model's description to a running network."""
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from wildseg.errors import WildsegError, reason
+from wildseg.inference.box_reader import BoxReader
+from wildseg.inference.reader import Reader
+from wildseg.inference.store import WEIGHTS_FILE, ModelSpec, StoredModel
+from wildseg.networks.build import build_network
+from wildseg.networks.detr import Detector
+
+
+def build_reader(spec: ModelSpec, device: torch.device, *, pretrained: bool = True) -> Reader:
+    """The pretrained parts, with untrained heads. `pretrained=False` spares weights that will be replaced."""
+    config = spec.network
+    common = (config, spec.method.name, spec.classes, device)
+    if config.has_queries:
+        # Imported here, because transformers' Mask2Former adds to every start.
+        from wildseg.inference.query_reader import QueryReader
+        from wildseg.networks.queries.network import QueryNetwork
+
+        return QueryReader(QueryNetwork(config, spec.classes, pretrained=pretrained).to(device), *common)
+    trunk, network = build_network(config, spec.classes, spec.method.extra_classes, device)
+    detector = Detector(config.detector, spec.classes.things, device) if config.detector else None
+    return BoxReader(network, *common, trunk, detector)
+
+
+def load_reader(model: StoredModel, device: torch.device) -> Reader:
+    with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
+        reader = build_reader(model.spec, device, pretrained=False)
+    if not model.is_foreign:
+        try:
+            reader.network.load_state_dict(load_weights(model))
+        except RuntimeError as error:
+            raise WildsegError(
+                f"{model.folder}: the weights do not fit the network ({reason(error)})"
+            ) from error
+    reader.network.eval()
+    return reader
+
+
+def load_weights(model: StoredModel) -> dict[str, torch.Tensor]:
+    try:
+        return load_file(model.folder / WEIGHTS_FILE)
+    except (OSError, SafetensorError) as error:
+        raise WildsegError(f"{model.folder / WEIGHTS_FILE}: cannot be loaded ({reason(error)})") from error

@@ -1,0 +1,47 @@
+"""Start a network from a trained model."""
+
+import logging
+from collections.abc import Collection
+
+from wildseg.errors import WildsegError
+from wildseg.inference.reader import Reader
+from wildseg.inference.readers import load_weights
+from wildseg.inference.store import open_model
+from wildseg.networks.quick.network import CLASS_SPECIFIC
+
+log = logging.getLogger(__name__)
+
+
+def warm_start(reader: Reader, name: str) -> Collection[str]:
+    """Copy what carries over. Returns the names of the weights that should then move slowly."""
+    model, ours = open_model(name), reader.config
+    theirs = model.spec.network
+    is_alike = (theirs.architecture, theirs.backbone, theirs.detail) == (
+        ours.architecture,
+        ours.backbone,
+        ours.detail,
+    )
+    if ours.architecture == "resnet" or not is_alike:
+        if ours.has_queries:
+            raise WildsegError(
+                f"start_from: {name} is built on {theirs.backbone}, and this recipe on {ours.backbone}"
+            )
+        log.info("Not starting from %s, which is built on other pretrained parts", name)
+        return ()
+    if model.is_foreign:  # it is the network's own backbone, already loaded
+        return ()
+    weights = load_weights(model)
+    shared = {key: value for key, value in weights.items() if not key.startswith(CLASS_SPECIFIC)}
+    try:
+        reader.network.load_state_dict(shared, strict=False)
+    except RuntimeError as error:
+        raise WildsegError(f"start_from: {name} has another crop or head than this recipe") from error
+    if not ours.has_queries:
+        return shared.keys()
+    own_names, their_names = (
+        [c.name for c in (*t.things, *t.stuff)] for t in (reader.classes, model.spec.classes)
+    )
+    reader.network.copy_classes(
+        own_names, {key: weights[f"classifier.{key}"] for key in ("weight", "bias")}, their_names
+    )
+    return ()
