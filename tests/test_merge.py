@@ -45,6 +45,12 @@ def test_known_objects_come_before_stuff_and_stuff_before_unknowns():
     assert merged([SKY] * 6 + [VOID] * 2, spans) == "ccssss.."
 
 
+def test_favoured_stuff_takes_the_void_but_no_unknown_object():
+    spans = [(4, 6, UNKNOWN_INDEX, 0.9)]
+    assert merged([SKY] * 2 + [THING] * 6, spans) == "ss..uu.."
+    assert merged([SKY] * 2 + [THING] * 6, spans, stuff_odds=9) == "ssssuuss"  # 0.1 * 9 > 0.8
+
+
 def test_small_or_doubtful_stuff_stays_void():
     channels = [SKY] * 3 + [VOID]
     assert merged(channels, [], stuff_pixels=3, stuff_share=0.75, stuff_score=0.79) == "sss."

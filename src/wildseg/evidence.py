@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 
+import cv2
 import numpy as np
 
 from wildseg.classes import ClassTable
@@ -34,11 +35,15 @@ class PixelProbs:
         """What the grid spans, as shares of the image."""
         return np.array([0, 0, 1 / self.extent_hw[1], 1 / self.extent_hw[0]])
 
-    def stuff_only(self) -> "PixelProbs":
-        """The probabilities given that each pixel is stuff."""
+    def favouring_stuff(self, odds: float) -> "PixelProbs":
+        """With the odds of stuff, against thing and void, multiplied by `odds`, which may be infinite."""
         probs = self.probs + 1e-12
-        probs[[THING_CHANNEL, self.void_channel]] = 0
+        probs[[THING_CHANNEL, self.void_channel]] /= odds
         return PixelProbs(probs / probs.sum(axis=0).clip(min=1e-12), self.extent_hw)
+
+    def smoothed(self) -> "PixelProbs":
+        """Each cell averaged with its eight neighbours."""
+        return PixelProbs(np.stack([cv2.blur(channel, (3, 3)) for channel in self.probs]), self.extent_hw)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from wildseg.classes import Category, ClassTable
 from wildseg.evidence import THING_CHANNEL, UNKNOWN_INDEX, Evidence, Objects, PixelProbs
 from wildseg.grids import stretch
 from wildseg.openset.decision import Thresholds
-from wildseg.scene import VOID_ID, Scene, Segment
+from wildseg.scene import VOID_ID, Scene, Segment, renumber
 
 _MAX_TAKEN_SHARE = 0.5
 
@@ -33,8 +33,8 @@ def merge_evidence(
     )
     if complete:
         pixels, thresholds = (
-            pixels.stuff_only(),
-            replace(thresholds, stuff_score=0, stuff_pixels=0, stuff_share=0),
+            pixels.favouring_stuff(math.inf),
+            replace(thresholds, stuff_score=0, stuff_pixels=0, stuff_share=0, stuff_odds=1),
         )
     return merge(pixels, objects, evidence.classes, thresholds, size_hw)
 
@@ -55,6 +55,10 @@ def merge(
     canvas.add_stuff(pixels, classes.stuff, thresholds)
     for index in order[is_unknown]:
         canvas.add_object(objects, index, classes.unknown)
+    if thresholds.stuff_odds > 1:
+        # With every object in place, the blurry rim of "thing" around each can go to the stuff beside it.
+        canvas.remove_stuff()
+        canvas.add_stuff(pixels.favouring_stuff(thresholds.stuff_odds).smoothed(), classes.stuff, thresholds)
     return Scene(canvas.ids, tuple(canvas.segments))
 
 
@@ -100,6 +104,11 @@ class _Canvas:
                 score, area = cv2.mean(best[region], free.view(np.uint8))[0], int(np.count_nonzero(free))
                 if area and is_stuff_kept(score, area, self.ids.size, thresholds):
                     self._paint(free, region, stuff[channel - 1], score)
+
+    def remove_stuff(self) -> None:
+        things = [segment for segment in self.segments if segment.isthing]
+        self.ids = renumber(self.ids, (segment.id for segment in things))
+        self.segments = [replace(segment, id=number) for number, segment in enumerate(things, 1)]
 
     def _paint(self, mask: np.ndarray, region: Region, category: Category, score: float) -> None:
         segment = Segment(len(self.segments) + 1, category, min(score, 1.0))

@@ -1,14 +1,14 @@
 """The dual decision: known if a class claims it, unknown if none does and it is an object all the same."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from wildseg.boxes import suppress
 from wildseg.evidence import UNKNOWN_INDEX
 from wildseg.openset.config import MethodName
-from wildseg.settings import Amount, Count, Share
+from wildseg.settings import Amount, Count, Range, Share
 
 _NMS_IOU = 0.5
 _MAX_OBJECTS = 100
@@ -25,6 +25,7 @@ class Thresholds:
     stuff_score: Share = 0.0  # the mean probability of a stuff segment
     stuff_pixels: Count = 4096  # its area, in pixels of the original image
     stuff_share: Share = 0.0  # and as a share of the image
+    stuff_odds: Annotated[float, Range(1)] = 1.0  # above 1, stuff is painted again at the end, favoured so
     small_first: Amount = 0.0  # in the merge's order, the score that an object loses for each e-fold of area
 
 

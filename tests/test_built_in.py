@@ -1,0 +1,93 @@
+"""The `coco` model itself. These tests download its pretrained parts once."""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from toys import read_json, run
+
+import wildseg
+from wildseg import WildsegError
+from wildseg.inference.store import open_model
+from wildseg.training.recipe import load_recipe
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="module")
+def coco():
+    try:
+        return wildseg.load()
+    except WildsegError as error:
+        if "could not be downloaded" not in str(error):
+            raise
+        pytest.skip(str(error))
+
+
+def test_the_shipped_model_is_small_and_follows_its_recipe():
+    model, recipe = open_model("coco"), load_recipe("coco", {})
+    assert sum(path.stat().st_size for path in model.folder.iterdir()) < 20e6
+    assert model.spec.network == recipe.network and model.spec.training["steps"] == recipe.schedule.steps
+    assert replace(model.spec.method, eopsn=recipe.method.eopsn) == recipe.method
+    calibrated = {name: getattr(model.spec.thresholds, name) for name in ("known", "reject", "objectness")}
+    assert model.spec.thresholds == replace(recipe.thresholds, **calibrated)
+
+
+def test_the_examples_show_a_known_object_stuff_and_unknown_objects(coco):
+    astronaut, rocket = (coco.segment(ROOT / f"examples/{name}.jpg") for name in ("astronaut", "rocket"))
+    for scene, x, y, name in (
+        (astronaut, 200, 350, "person"),
+        (astronaut, 410, 170, "unknown"),
+        (rocket, 322, 230, "unknown"),
+        (rocket, 250, 60, "sky-other-merged"),
+    ):
+        assert [segment.name for segment in scene.segments if segment.id == scene.ids[y, x]] == [name]
+
+
+def test_a_large_photo_gives_what_a_small_one_gives(coco):
+    photo = Image.open(ROOT / "examples/astronaut.jpg")
+    small, large = (coco.segment(photo.resize((side, side))) for side in (512, 3072))
+    assert [s.name for s in small.segments] == [s.name for s in large.segments]
+    assert (small.ids == large.ids[3::6, 3::6]).mean() > 0.97
+
+
+def test_the_python_example_of_the_docs_runs(coco, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setattr(wildseg, "load", lambda: coco)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/photos.md").read_text(), re.DOTALL)[1], names)
+    assert names["overlay"].size == (512, 512) and np.any(names["masks"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_photo_needs_under_2_5_gb_and_no_network(coco, tmp_path):
+    Image.open(ROOT / "examples/rocket.jpg").resize((640, 480)).save(tmp_path / "photo.jpg")
+    script = """
+import pathlib, sys
+sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and sys.exit(event))
+import wildseg
+assert wildseg.segment("photo.jpg", "out", device="cpu").images == 1
+print(pathlib.Path("/proc/self/status").read_text())
+"""
+    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0 and not result.stderr
+    assert 1024 * int(re.search(r"VmHWM:\s+(\d+) kB", result.stdout)[1]) < 2.5e9
+
+
+def test_quick_starts_from_it_unless_classes_are_hidden(coco, tmp_path, shapes):
+    for name, unknown in (("coco", None), (None, "wedge")):
+        out, changes = tmp_path / str(name), {"validation.share": 0, "schedule.batch_size": 1}
+        wildseg.train(shapes / "instances.json", out, unknown=unknown, steps=1, changes=changes)
+        assert read_json(out / "model.json")["training"]["started_from"] == name
+
+
+def test_pq_on_the_coco_sample(coco, shared_data, tmp_path):
+    assert run("segment", shared_data / "coco", "--out", tmp_path, "--no-overlays").returncode == 0
+    scores = json.loads(run("evaluate", shared_data / "coco", tmp_path, "--json").stdout)
+    assert scores["images"] == 113 and scores["all"]["pq"] >= 35
