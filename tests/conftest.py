@@ -36,8 +36,8 @@ def shapes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def toy_model(tmp_path_factory, shapes, recipe):
-    """Knows squares and discs, but not wedges."""
+    """Knows squares and discs, but not pentagons."""
     import wildseg
 
     out = tmp_path_factory.mktemp("toy") / "model"
-    return wildseg.train(shapes / "panoptic.json", out, recipe=recipe, unknown="wedge", steps=120)
+    return wildseg.train(shapes / "panoptic.json", out, recipe=recipe, unknown="pentagon", steps=120)

@@ -31,5 +31,5 @@ changes = {
     "schedule": {"batch_size": 4, "images_per_pass": 1},
     "method": {"name": "eopsn", "eopsn": EAGER_EOPSN},
 }
-wildseg.train(data, out / "model", recipe=recipe, unknown="wedge", steps=8, changes=changes, device="cpu")
+wildseg.train(data, out / "model", recipe=recipe, unknown="pentagon", steps=8, changes=changes, device="cpu")
 write_json(out / f"rank{os.environ['RANK']}.json", record)

@@ -57,6 +57,15 @@ def test_a_large_photo_gives_what_a_small_one_gives(coco):
     assert (small.ids == large.ids[3::6, 3::6]).mean() > 0.97
 
 
+def test_float32_agrees_with_bfloat16_and_trains(coco, monkeypatch, tmp_path, shapes, recipe):
+    usual = coco.segment(ROOT / "examples/rocket.jpg")
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: False)
+    plain = wildseg.load(device="cpu").segment(ROOT / "examples/rocket.jpg")
+    assert (usual.ids == plain.ids).mean() > 0.98
+    model = wildseg.train(shapes, tmp_path, recipe=recipe, steps=2)
+    assert read_json(model / "model.json")["training"]["skipped_steps"] == 0
+
+
 def test_the_python_example_of_the_docs_runs(coco, monkeypatch):
     monkeypatch.chdir(ROOT)
     monkeypatch.setattr(wildseg, "load", lambda: coco)
@@ -81,7 +90,7 @@ print(pathlib.Path("/proc/self/status").read_text())
 
 
 def test_quick_starts_from_it_unless_classes_are_hidden(coco, tmp_path, shapes):
-    for name, unknown in (("coco", None), (None, "wedge")):
+    for name, unknown in (("coco", None), (None, "pentagon")):
         out, changes = tmp_path / str(name), {"validation.share": 0, "schedule.batch_size": 1}
         wildseg.train(shapes / "instances.json", out, unknown=unknown, steps=1, changes=changes)
         assert read_json(out / "model.json")["training"]["started_from"] == name

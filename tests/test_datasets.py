@@ -165,7 +165,7 @@ def test_splits_have_the_papers_sizes():
 
 
 @pytest.mark.parametrize(
-    ("spec", "message"), [("wedg", "'wedge'"), ("k2O", "'k20'"), ("sky", "stuff"), ("k5", "none")]
+    ("spec", "message"), [("pentagn", "'pentagon'"), ("k2O", "'k20'"), ("sky", "stuff"), ("k5", "none")]
 )
 def test_wrong_splits_are_explained(shapes, spec, message):
     with pytest.raises(WildsegError, match=message):
@@ -181,14 +181,14 @@ def test_zero_shot_drops_images_with_an_unseen_object(tmp_path):
 
 
 def test_hidden_pixels_join_the_void(shapes):
-    corpus = gather_corpus([shapes], "train", "wedge", load_recipe("quick", {}))
+    corpus = gather_corpus([shapes], "train", "pentagon", load_recipe("quick", {}))
     entries = {entry["image_id"]: entry for entry in read_json(shapes / "panoptic.json")["annotations"]}
-    assert "wedge" not in corpus.classes.by_name
+    assert "pentagon" not in corpus.classes.by_name
     for sample in corpus.training:
         targets = make_targets(read_labels(sample), corpus.classes, (96, 128), stride=1)
-        wedges = [info for info in entries[sample.image_id]["segments_info"] if info["category_id"] == 5]
-        assert (targets.semantic == 3).sum() == sum(info["area"] for info in wedges)
-        assert len(targets.boxes_xyxy) == 2 - len(wedges)
+        pentagons = [info for info in entries[sample.image_id]["segments_info"] if info["category_id"] == 5]
+        assert (targets.semantic == 3).sum() == sum(info["area"] for info in pentagons)
+        assert len(targets.boxes_xyxy) == 2 - len(pentagons)
 
 
 def test_a_crowd_is_a_thing_but_no_target(tmp_path):

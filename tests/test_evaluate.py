@@ -11,7 +11,7 @@ import wildseg
 from wildseg import WildsegError
 from wildseg.metrics.quality import quality, share_false_unknowns
 
-SQUARE, DISC, WEDGE, SKY, GROUND, UNKNOWN = 1, 2, 5, 20, 21, 255
+SQUARE, DISC, PENTAGON, SKY, GROUND, UNKNOWN = 1, 2, 5, 20, 21, 255
 WITH_UNKNOWN = [*CATEGORIES, {"id": UNKNOWN, "name": "unknown", "isthing": 1}]
 
 
@@ -54,15 +54,15 @@ def test_hand_worked_cases(tmp_path, truth, prediction, tp_fp_fn, pq):
 def test_absent_classes_and_groups_are_left_out(tmp_path):
     report = score(tmp_path, ("1122", {1: SQUARE, 2: DISC}), ("11..", {1: SQUARE}))
     assert (report["all"].pq, report["all"].classes) == (50, 2)
-    assert report.classes["wedge"] is None and "stuff" not in report.groups
+    assert report.classes["pentagon"] is None and "stuff" not in report.groups
     assert "n/a" in run("evaluate", tmp_path / "truth", tmp_path / "run").stdout.split("stuff")[1]
 
 
 def test_hidden_classes_are_pooled_and_each_has_its_recall(tmp_path):
-    truth = ("112233", {1: DISC, 2: DISC, 3: WEDGE})
-    report = score(tmp_path, truth, ("112233", {1: UNKNOWN, 2: UNKNOWN, 3: SQUARE}), unknown="disc,wedge")
+    truth = ("112233", {1: DISC, 2: DISC, 3: PENTAGON})
+    report = score(tmp_path, truth, ("112233", {1: UNKNOWN, 2: UNKNOWN, 3: SQUARE}), unknown="disc,pentagon")
     assert report["unknown"].pq == approx(100 * 2 / 2.5)
-    assert {name: each.recall for name, each in report.hidden_classes.items()} == {"disc": 100, "wedge": 0}
+    assert {name: each.recall for name, each in report.hidden_classes.items()} == {"disc": 100, "pentagon": 0}
     assert (report["things"].fp, report["things"].classes) == (1, 1)
 
 

@@ -1,8 +1,10 @@
+import itertools
 import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -31,7 +33,7 @@ def same_weights(first, second):
 def test_a_model_learns_its_classes_and_finds_the_hidden_one(tmp_path, toy_model):
     fresh = write_shapes(tmp_path / "data", images=20, seed=1) / "panoptic.json"
     wildseg.segment(fresh, tmp_path / "run", model=toy_model)
-    report = wildseg.evaluate(fresh, tmp_path / "run", unknown="wedge")
+    report = wildseg.evaluate(fresh, tmp_path / "run", unknown="pentagon")
     assert report["things"].pq > 60 and report["stuff"].pq > 75 and report["unknown"].pq > 25
 
 
@@ -70,7 +72,7 @@ def test_every_method_trains_on_either_network(tmp_path, shapes, recipe, parts, 
             "sampling": {"short_sides": [64, 96], "rois": 8, "masks": 1},
             "schedule": {"batch_size": 2, "images_per_pass": 1},
         }
-    model = wildseg.train(shapes, tmp_path, recipe=recipe, unknown="wedge", steps=2, changes=changes)
+    model = wildseg.train(shapes, tmp_path, recipe=recipe, unknown="pentagon", steps=2, changes=changes)
     assert read_json(model / "model.json")["training"]["skipped_steps"] == 0
     terms = next(point for point in read_json(model / "history.json") if "loss/class" in point)
     assert ("loss/objectness" in terms) == (method == "dual-decision") and terms["loss/class"] > 0
@@ -91,7 +93,7 @@ def test_hiding_a_class_equals_deleting_its_annotations(tmp_path, shapes, recipe
     write_json(data / f"{kind}.json", content)
     options = {"recipe": recipe, "steps": 5}
     # `start_from` would break the equality, if `unknown` did not switch it off.
-    hiding = {"unknown": "wedge", "changes": {"start_from": "no such model"}}
+    hiding = {"unknown": "pentagon", "changes": {"start_from": "no such model"}}
     hidden = wildseg.train(shapes / f"{kind}.json", tmp_path / "hidden", **hiding, **options)
     deleted = wildseg.train(data / f"{kind}.json", tmp_path / "deleted", **options)
     assert same_weights(hidden, deleted)
@@ -109,7 +111,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, shapes, recipe, meth
         "--recipe",
         recipe,
         "--unknown",
-        "wedge",
+        "pentagon",
         "--steps",
         24,
         *(f"--set={c}" for c in changes),
@@ -163,7 +165,12 @@ def test_kinds_of_labels_mix_and_an_empty_image_trains(tmp_path, shapes, recipe)
     write_json(tmp_path / "masked/classes.json", {"1": "road"})
     data = [shapes / "instances.json", shapes / "boxes.json", tmp_path / "masked"]
     spec = read_json(wildseg.train(data, tmp_path / "model", recipe=recipe, steps=20) / "model.json")
-    assert [category["name"] for category in spec["classes"]["known"]] == ["square", "disc", "wedge", "road"]
+    assert [category["name"] for category in spec["classes"]["known"]] == [
+        "square",
+        "disc",
+        "pentagon",
+        "road",
+    ]
     assert spec["training"]["skipped_steps"] == 0
     alone = wildseg.train(tmp_path / "masked", tmp_path / "alone", recipe=recipe, steps=2)
     assert read_json(alone / "history.json")[-1]["loss/semantic"] == 0
@@ -203,17 +210,27 @@ def test_repeated_nans_stop_the_run_and_it_resumes(tmp_path, shapes, recipe, mon
     assert all(value.isfinite().all() for value in weights(tmp_path).values())
 
 
+def test_minutes_bound_the_run_and_too_few_leave_the_folder_free(tmp_path, shapes, recipe, monkeypatch):
+    ticks = itertools.count()  # a clock that moves a second at each look
+    monkeypatch.setattr("wildseg.training.budget.time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.setattr("wildseg.training.run.time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    with pytest.raises(WildsegError, match="give more --minutes"):
+        wildseg.train(shapes, tmp_path, recipe=recipe, minutes=0.01)
+    training = read_json(wildseg.train(shapes, tmp_path, recipe=recipe, minutes=2) / "model.json")["training"]
+    assert training["steps"] > 10 and 1.5 < training["minutes"] <= 2
+
+
 def test_a_finished_model_is_never_overwritten(shapes, recipe, toy_model):
     written = (toy_model / "model.safetensors").stat().st_mtime_ns
-    wildseg.train(shapes / "panoptic.json", toy_model, recipe=recipe, unknown="wedge", steps=120)
+    wildseg.train(shapes / "panoptic.json", toy_model, recipe=recipe, unknown="pentagon", steps=120)
     with pytest.raises(WildsegError, match="differs in its data"):
-        wildseg.train(shapes / "instances.json", toy_model, recipe=recipe, unknown="wedge", steps=120)
+        wildseg.train(shapes / "instances.json", toy_model, recipe=recipe, unknown="pentagon", steps=120)
     assert (toy_model / "model.safetensors").stat().st_mtime_ns == written
 
 
 def test_a_detector_cannot_be_given_hidden_classes(tmp_path, shapes):
     with pytest.raises(WildsegError, match="detector"):
-        wildseg.train(shapes, tmp_path, recipe="coco", unknown="wedge")
+        wildseg.train(shapes, tmp_path, recipe="coco", unknown="pentagon")
 
 
 def test_the_cache_keeps_its_bound_and_survives_damage(tmp_path, shapes):

@@ -12,7 +12,7 @@ from PIL import Image
 CATEGORIES = [
     {"id": 1, "name": "square", "isthing": 1},
     {"id": 2, "name": "disc", "isthing": 1},
-    {"id": 5, "name": "wedge", "isthing": 1},
+    {"id": 5, "name": "pentagon", "isthing": 1},
     {"id": 20, "name": "sky", "isthing": 0},
     {"id": 21, "name": "ground", "isthing": 0},
 ]
@@ -68,9 +68,9 @@ def write_shapes(folder, images, seed=0):
         ids, classes = np.full((HEIGHT, WIDTH), 1, np.int32), {1: 20, 2: 21}
         ids[random.integers(30, 66) :] = 2
         for place, category in enumerate(random.choice([1, 2, 5], 2).tolist()):
-            radius = int(random.integers(15, 25))
+            radius = int(random.integers(20, 26))
             centre = np.array([32 + 64 * place + random.integers(-6, 7), random.integers(26, 70)])
-            corners = {1: 4, 2: 16, 5: 3}[category]
+            corners = {1: 4, 2: 16, 5: 5}[category]
             angles = 2 * np.pi * (np.arange(corners) + 0.5) / corners
             points = (
                 (centre + radius * np.stack([np.cos(angles), np.sin(angles)], 1)).round().astype(np.int32)
@@ -129,5 +129,7 @@ rois = 24
 masks = 3
 [validation]
 rounds = 2
+[thresholds]
+objectness = 0.25
 """)
     return path

@@ -1,7 +1,7 @@
 """Read COCO JSON files: panoptic, instances, or boxes only."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -35,8 +35,11 @@ def _read_panoptic(path: Path, content: dict[str, Any]) -> Dataset:
         raise KeyError("isthing")
     categories = _categories(content, (info for entry in entries for info in entry["segments_info"]))
     images = _by_id(content.get("images", []), "id")
-    image_folder = _image_folder(path, images.values(), _png_folders(path))  # PNGs may share their names
-    png_folder = _folder_holding([*_png_folders(path), path.parent], entries)
+    png_folders = [path.with_suffix(""), path.parent / "panoptic", path.parent / "masks", path.parent]
+    png_folder = _folder_holding(png_folders, entries)
+    # The label PNGs may have the very names of the images, so a folder of their own is no place to look.
+    places = [place for place in _image_folders(path) if place != png_folder or place == path.parent]
+    image_folder = _folder_holding(places, list(images.values()))
     samples = []
     for image_id, entry in _by_id(entries, "image_id").items():
         image = images.get(image_id, entry)
@@ -59,7 +62,7 @@ def _read_instances(path: Path, content: dict[str, Any]) -> Dataset:
         if image_id not in images:
             raise WildsegError(f"an annotation belongs to image {image_id}, which is not listed")
         annotations[image_id].append(_annotation(entry, len(annotations[image_id]) + 1, categories))
-    folder = _image_folder(path, images.values())
+    folder = _folder_holding(_image_folders(path), list(images.values()))
     samples = tuple(
         Sample(
             key, _file_in(folder, image), "instances", path, tuple(annotations[key]), _size_hw(image), image
@@ -102,18 +105,12 @@ def _size_hw(image: dict[str, Any]) -> tuple[int, int] | None:
     return (int(image["height"]), int(image["width"])) if image.get("height") and image.get("width") else None
 
 
-def _image_folder(path: Path, images: Iterable[dict[str, Any]], label_folders: Sequence[Path] = ()) -> Path:
+def _image_folders(path: Path) -> list[Path]:
     split = path.stem.rpartition("_")[2]  # panoptic_train2017 -> train2017
     home = path.parent
-    parent = path.absolute().parent.parent if home.name in ("", "..") else home.parent
-    places = [
-        root / name for root in (home, parent) for name in (split, f"images/{split}", "images", "data", "")
-    ]
-    return _folder_holding([place for place in places if place not in label_folders], list(images))
-
-
-def _png_folders(path: Path) -> list[Path]:
-    return [path.with_suffix(""), path.parent / "panoptic", path.parent / "masks"]
+    parent = home.resolve().parent if home.name in ("", "..") else home.parent
+    names = (split, f"images/{split}", "images", "data", "")
+    return [root / name for root in (home, parent) for name in names]
 
 
 def _folder_holding(folders: list[Path], entries: list[dict[str, Any]]) -> Path:

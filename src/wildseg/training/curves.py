@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from torch.utils.tensorboard import SummaryWriter
+
 from wildseg.files import atomic
 
 # "step", and values named "loss/..." or "held_out/..."
@@ -12,14 +14,15 @@ class Curves:
     """With no folder, nothing is written: only one process of a run keeps curves."""
 
     def __init__(self, folder: Path | None, first_step: int) -> None:
-        self._writer = None
-        if folder:
-            from torch.utils.tensorboard import SummaryWriter
-
-            self._writer = SummaryWriter(folder, purge_step=first_step + 1, flush_secs=10)
+        self._folder, self._first_step = folder, first_step
+        self._writer: SummaryWriter | None = None
 
     def add(self, point: Point) -> None:
-        if self._writer:
+        if self._folder:
+            # Opened late, so that a run that fails at once leaves its folder free for another.
+            self._writer = self._writer or SummaryWriter(
+                self._folder, purge_step=self._first_step + 1, flush_secs=10
+            )
             for name in point.keys() - {"step"}:
                 self._writer.add_scalar(name, point[name], point["step"])
 

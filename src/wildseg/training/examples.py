@@ -1,6 +1,7 @@
 """Samples made ready for the network, in an order that depends only on the seed and the step."""
 
 import itertools
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -96,7 +97,7 @@ class Examples(Dataset[Example | WildsegError]):
         """This process's part of each step's batch, without end."""
         workers = self.recipe.sampling.loader_workers
         if workers is None:
-            workers = 4 if self.reader.device.type == "cuda" else 0
+            workers = 4 if self.reader.device.type == "cuda" and sys.platform == "linux" else 0
         draws = batch_draws(self.corpus.epoch, self.recipe, first_step, rank, processes)
         context = "fork" if workers else None
         for batch in DataLoader(

@@ -49,7 +49,7 @@ class Sampling:
     proposal_pool: Positive = 600  # for each pyramid level, ahead of non-maximum suppression
     rois: Positive = 96
     masks: Positive = 8
-    loader_workers: Count | None = None  # by default 4 with CUDA and none without
+    loader_workers: Count | None = None  # by default 4 with CUDA on Linux, and else none
     points: Positive = 12544  # Mask2Former: for each mask's loss
 
     @property

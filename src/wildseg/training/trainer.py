@@ -39,6 +39,7 @@ class Record:
     """What a run knows besides its weights and optimiser."""
 
     step: int = 0
+    progress: float = 0.0
     skipped_steps: int = 0
     rounds: int = 0
     seconds: float = 0.0
@@ -56,12 +57,8 @@ class Trainer:
         checkpoint: Path,
         inherited: Collection[str],
     ) -> None:
-        self.examples, self.accelerator, self.budget, self.checkpoint = (
-            examples,
-            accelerator,
-            budget,
-            checkpoint,
-        )
+        self.examples, self.accelerator = examples, accelerator
+        self.budget, self.checkpoint = budget, checkpoint
         self.recipe, self.network = examples.recipe, examples.reader.network
         objective = _build_objective(examples, bool(inherited))
         self.method = objective.method
@@ -111,13 +108,12 @@ class Trainer:
     def _progress(self) -> float:
         """By the first process's clock, so that all stop together."""
         seconds = self.record.validation_seconds or 0.2 * len(self.examples.corpus.held_out)
-        cost = (
-            _CALIBRATION_COST
-            * (4 if self.recipe.network.detector else 1)
-            * bool(self.examples.corpus.classes.things)
-        )
-        self.budget.reserve = (1 + cost) * seconds + 2 * SAVING_SECONDS
-        return broadcast_object_list([self.budget.progress(self.record.step)])[0]
+        calibrations = bool(self.examples.corpus.classes.things) * (4 if self.recipe.network.detector else 1)
+        self.budget.reserve = (1 + _CALIBRATION_COST * calibrations) * seconds + 2 * SAVING_SECONDS
+        # The reserve is an estimate; when it shrinks, the schedule waits rather than going back.
+        progress = max(self.record.progress, self.budget.progress(self.record.step))
+        self.record.progress = broadcast_object_list([progress])[0]
+        return self.record.progress
 
     def _step(self, batch: list[Example], progress: float) -> bool:
         """Whether the step was taken."""
@@ -175,9 +171,8 @@ class Trainer:
         began = self.budget.elapsed
         scores = validate(self.examples, self.recipe.thresholds, lambda: self.budget.has(2 * SAVING_SECONDS))
         self.record.validation_seconds = self.budget.elapsed - began
-        if (
-            scores.pop("images") < held_out
-        ):  # cut short by the clock, so not comparable: the latest weights stand
+        # A round that the clock cut short cannot be compared, so the latest weights stand.
+        if scores.pop("images") < held_out:
             self._best_weights, self.record.best = {}, {}
             return
         self._note(curves, {f"held_out/{name}": score for name, score in scores.items()})
