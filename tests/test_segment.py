@@ -109,6 +109,12 @@ def test_any_size_gives_a_result_of_that_size(model, size_hw):
     assert scene.ids.shape == size_hw == scene.draw().size[::-1]
 
 
+def test_a_strip_longer_than_jpeg_allows_is_written(tmp_path, model):
+    save(tmp_path / "strip.png", np.full((3, 70_000, 3), (90, 150, 240)))
+    assert not wildseg.segment(tmp_path / "strip.png", tmp_path / "out", model=model).faults
+    assert Image.open(tmp_path / "out/panoptic/strip.png").size == (70_000, 3)
+
+
 def test_known_only_leaves_unknown_objects_void(model, shapes):
     path = next(path for path in sorted(shapes.glob("images/*")) if model.segment(path).unknowns)
     scene, closed = model.segment(path), model.segment(path, known_only=True)

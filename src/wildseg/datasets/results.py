@@ -16,6 +16,7 @@ from wildseg.scene import Scene, Segment
 
 FORMAT_VERSION = 1
 RESULTS_FILE = "panoptic.json"
+_MAX_JPEG_SIDE = 65_500
 
 
 class ResultsWriter:
@@ -39,8 +40,10 @@ class ResultsWriter:
     def add(self, name: str, stamp: str, scene: Scene) -> None:
         self._write_labels(name, scene)
         if self.overlays:
+            overlay = scene.draw()
+            overlay.thumbnail((_MAX_JPEG_SIDE, _MAX_JPEG_SIDE))
             with atomic(self._overlay_path(name)) as scratch:
-                scene.draw().save(scratch, "JPEG", quality=92, subsampling=0)
+                overlay.save(scratch, "JPEG", quality=92, subsampling=0)
         segments = [_segment_info(segment) for segment in scene.segments]
         self._finished[name] = {
             "name": name,

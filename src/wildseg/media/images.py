@@ -2,6 +2,7 @@
 
 import functools
 import io
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -76,12 +77,15 @@ def _formats() -> list[str]:
 @contextmanager
 def _explained(name: object) -> Iterator[None]:
     try:
-        yield
+        with warnings.catch_warnings(action="ignore"):  # Pillow's remarks on odd tags and large sizes
+            yield
+    except (WildsegError, MemoryError):
+        raise
     except Image.DecompressionBombError as error:
         raise _too_large(name) from error
     except UnidentifiedImageError as error:
         raise WildsegError(f"{name}: not an image, or a damaged one") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except Exception as error:  # decoders raise almost anything on a damaged file
         raise WildsegError(f"{name}: cannot be read ({reason(error)})") from error
 
 
