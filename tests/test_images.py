@@ -87,7 +87,7 @@ def test_folders_give_every_photo_a_name_of_its_own(tmp_path):
     for name in [*photos, "._a.jpg", ".DS_Store", "Thumbs.db", "old/overlay/2.jpg", "old/.wildseg/job.json"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    sources, faults = list_sources([tmp_path, tmp_path / "2.jpg"], "val")
+    sources, _, faults = list_sources([tmp_path, tmp_path / "2.jpg"], "val")
     assert [source.file_name for source in sources] == photos and not faults
     assert [source.name for source in sources] == [
         "2",

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from wildseg import Category, ClassTable, Objects, PixelProbs
 from wildseg.evidence import UNKNOWN_INDEX
-from wildseg.inference.merge import merge
+from wildseg.fusion.merge import merge
 from wildseg.openset.decision import Thresholds
 
 CLASSES = ClassTable.of([Category(1, "cat", True), Category(2, "dog", True), Category(9, "sky", False)])
@@ -20,7 +20,7 @@ def merged(channels, spans, **thresholds):
     windows = np.array([[start / width, 0, end / width, 1] for start, end, *_ in spans]).reshape(-1, 4)
     masks = np.ones((len(spans), 2, 2), np.float32)
     objects = Objects(windows, masks, table[:, 2].astype(int), table[:, 3], np.ones((len(spans), 1)))
-    scene = merge(pixels, objects, CLASSES, Thresholds(**{"stuff_pixels": 1} | thresholds), (1, width))
+    scene, _ = merge(pixels, objects, CLASSES, Thresholds(**{"stuff_pixels": 1} | thresholds), (1, width))
     initials = {segment.id: segment.name[0] for segment in scene.segments}
     return "".join(initials.get(value, ".") for value in scene.ids[0])
 

@@ -14,7 +14,7 @@ import wildseg
 from wildseg import Category, ClassTable, Scene, Segment, WildsegError
 from wildseg.datasets.labels import read_labels
 from wildseg.datasets.layouts import open_dataset
-from wildseg.datasets.results import ResultsWriter
+from wildseg.datasets.results import PanopticFolder, ResultsWriter
 from wildseg.jobs import claim
 
 
@@ -139,7 +139,7 @@ def test_scenes_survive_writing_and_reading(tmp_path_factory, segment_ids, seed)
     folder, cat = tmp_path_factory.mktemp("results"), Category(0, "../cat", True)
     ids = np.random.default_rng(seed).choice([0, *segment_ids], (5, 7)).astype(np.int32)
     scene = Scene(ids, tuple(Segment(key, cat).measured(ids == key) for key in segment_ids))
-    writer = ResultsWriter(folder, ClassTable.of([cat]), folder / ".journal", overlays=False)
+    writer = ResultsWriter(PanopticFolder(folder, ClassTable.of([cat])), folder / ".journal", overlays=False)
     writer.add("a", "", scene)
     writer.write_index({"a": "a.jpg"})
     read = read_labels(open_dataset(folder, "val").samples[0]).scene

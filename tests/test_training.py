@@ -18,7 +18,6 @@ from wildseg import WildsegError
 from wildseg.openset import losses
 from wildseg.training.feature_cache import FeatureCache
 from wildseg.training.objective import METHODS
-from wildseg.training.recipe import load_recipe
 
 
 def weights(model):
@@ -233,15 +232,15 @@ def test_a_detector_cannot_be_given_hidden_classes(tmp_path, shapes):
         wildseg.train(shapes, tmp_path, recipe="coco", unknown="pentagon")
 
 
-def test_the_cache_keeps_its_bound_and_survives_damage(tmp_path, shapes):
-    cache, computed = FeatureCache(tmp_path, load_recipe("quick", {}).network, max_bytes=11_000), []
+def test_the_cache_keeps_its_bound_and_survives_damage(tmp_path):
+    cache, computed = FeatureCache(tmp_path, max_bytes=11_000), []
 
     def get(number):
         def compute():
             computed.append(number)
             return {"maps": torch.full((1000,), float(number))}
 
-        return cache.get(shapes / f"images/{number}.png", compute)["maps"][0]
+        return cache.get(str(number), compute)["maps"][0]
 
     assert [get(number) for number in (1, 2, 3, 1, 2, 3)] == [1, 2, 3, 1, 2, 3] and computed == [1, 2, 3, 3]
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 11_000

@@ -1,4 +1,4 @@
-"""Label every pixel of a photo as a known object, background stuff, or an unknown object."""
+"""Label every pixel of a photo or video as a known object, background stuff, or an unknown object."""
 
 import importlib
 import os
@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from wildseg.inference.batch import ensemble, segment
     from wildseg.inference.model import Model, load
     from wildseg.metrics.evaluation import evaluate
+    from wildseg.recycling.run import recycle
     from wildseg.scene import Scene, Segment
     from wildseg.training.run import train
 
 __version__ = "0.1.0"
 __all__ = [
     "Category", "ClassTable", "Model", "Objects", "PixelProbs", "Scene", "Segment", "WildsegError",
-    "check", "ensemble", "evaluate", "load", "segment", "train",
+    "check", "ensemble", "evaluate", "load", "recycle", "segment", "train",
 ]  # fmt: skip
 
 # Imported on first use, because torch takes seconds.
@@ -38,6 +39,7 @@ _MODULES = {
     "ensemble": "inference.batch",
     "evaluate": "metrics.evaluation",
     "load": "inference.model",
+    "recycle": "recycling.run",
     "segment": "inference.batch",
     "train": "training.run",
 }

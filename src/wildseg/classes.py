@@ -101,5 +101,9 @@ class ClassTable:
         return tuple(category for category in self.known if not category.isthing)
 
     @cached_property
+    def by_id(self) -> dict[int, Category]:
+        return {category.id: category for category in self}
+
+    @cached_property
     def by_name(self) -> dict[str, Category]:
         return {category.name: category for category in (self.unknown, *self.known)}

@@ -5,7 +5,9 @@ from dataclasses import dataclass, fields
 import cv2
 import numpy as np
 
+from wildseg.boxes import box_area
 from wildseg.classes import ClassTable
+from wildseg.grids import WHOLE, stretch
 
 UNKNOWN_INDEX = -1
 THING_CHANNEL = 0
@@ -34,6 +36,12 @@ class PixelProbs:
     def window_xyxy(self) -> np.ndarray:
         """What the grid spans, as shares of the image."""
         return np.array([0, 0, 1 / self.extent_hw[1], 1 / self.extent_hw[0]])
+
+    def unpadded(self, size_hw: tuple[int, ...] | None = None) -> np.ndarray:
+        """(C, h, w) over the image alone, by default at the grid's own resolution."""
+        height, width = size_hw or (np.multiply(self.probs.shape[1:], self.extent_hw).round().clip(min=1))
+        size_hw = int(height), int(width)
+        return np.stack([stretch(channel, self.window_xyxy, WHOLE, size_hw) for channel in self.probs])
 
     def favouring_stuff(self, odds: float) -> "PixelProbs":
         """With the odds of stuff, against thing and void, multiplied by `odds`, which may be infinite."""
@@ -66,9 +74,9 @@ class Objects:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def known(self) -> "Objects":
-        kept = self.class_indices != UNKNOWN_INDEX
-        return Objects(*(getattr(self, column.name)[kept] for column in fields(self)))
+    def areas(self) -> np.ndarray:
+        """(N,), as shares of the image."""
+        return box_area(self.windows_xyxy) * (self.mask_probs >= 0.5).mean(axis=(1, 2))
 
 
 @dataclass(frozen=True, eq=False)

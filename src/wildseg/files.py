@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,15 @@ MAX_JSON_BYTES = 2 * 2**30  # full COCO's largest file has 0.45 GiB
 SCRATCH_SUFFIX = ".wildseg-partial"
 
 PathLike = str | os.PathLike[str]
+
+
+def as_paths(given: PathLike | Sequence[PathLike]) -> list[Path]:
+    return [Path(path) for path in ([given] if isinstance(given, str | os.PathLike) else given)]
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether it can only mean an entry of the folder that it is joined to."""
+    return Path(name).name == name and name not in ("", "..")
 
 
 def read_json(path: Path) -> Any:

@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+WHOLE = np.array([0.0, 0, 1, 1])  # the window that is the image itself
+
 
 def stretch(
     grid: np.ndarray, window_xyxy: np.ndarray, onto_xyxy: np.ndarray, size_hw: tuple[int, int]

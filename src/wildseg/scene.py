@@ -1,4 +1,4 @@
-"""The answer for one image."""
+"""The answer for one image or frame."""
 
 import io
 from collections.abc import Iterable, Sequence
@@ -60,11 +60,13 @@ class Scene:
 
     `ids` is (H, W) int32: each pixel holds its segment's id, or 0 for void.
     `image` is the upright photo, (H, W, 3) uint8 RGB, where there is one.
+    `time` is a video frame's, in seconds; its segments' ids then hold from frame to frame.
     """
 
     ids: np.ndarray = field(repr=False)
     segments: tuple[Segment, ...]
     image: np.ndarray | None = field(default=None, repr=False)
+    time: float | None = None
 
     def __post_init__(self) -> None:
         if self.ids.ndim != 2 or self.ids.dtype != np.int32:
@@ -104,6 +106,28 @@ class Scene:
         overlay.thumbnail((1280, 1280))
         overlay.save(encoded, "JPEG", quality=90)
         return encoded.getvalue()
+
+
+def measure(segments: tuple[Segment, ...], positions: np.ndarray) -> tuple[Segment, ...]:
+    """Measure every segment in one pass over the rows' runs, however many segments there are.
+
+    `positions` is as `Scene.positions` gives it.
+    """
+    height, width = positions.shape
+    begins = np.ones(positions.shape, bool)
+    begins[:, 1:] = positions[:, 1:] != positions[:, :-1]
+    starts = np.flatnonzero(begins)
+    lengths, owners = np.diff(starts, append=positions.size), positions.ravel()[starts]
+    rows, columns = np.divmod(starts, width)
+    low, high = np.full((len(segments) + 1, 2), max(height, width)), np.zeros((len(segments) + 1, 2), int)
+    np.minimum.at(low, owners, np.stack([columns, rows], axis=1))
+    np.maximum.at(high, owners, np.stack([columns + lengths, rows + 1], axis=1))
+    areas = np.bincount(owners, lengths, len(segments) + 1).astype(int)
+    boxes = np.concatenate([low, high - low], axis=1) * (areas > 0)[:, None]
+    return tuple(
+        replace(segment, area=area, bbox=tuple(box))
+        for segment, area, box in zip(segments, areas[1:].tolist(), boxes[1:].tolist(), strict=True)
+    )
 
 
 def renumber(ids: np.ndarray, listed: Iterable[int]) -> np.ndarray:

@@ -16,7 +16,7 @@ from wildseg.errors import WildsegError, reason
 from wildseg.progress import console, printable
 
 app = typer.Typer(
-    help="Label every pixel of a photo as a known object, background stuff, or an unknown object.",
+    help="Label every pixel of a photo or video as a known object, background stuff, or an unknown object.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -33,6 +33,15 @@ Unknown = Annotated[
         metavar="SPLIT", help="Classes to hide: k5, k10, k20, zero-shot, or names with commas between them."
     ),
 ]
+ModelFolder = Annotated[Path, Option(help="A new folder for the model. The same command resumes in it.")]
+Seed = Annotated[
+    int | None, Option(help="For the first weights, the order and the sampling.", show_default="0")
+]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a recipe key, as in method.name=eopsn."),
+]
+Cache = Annotated[Path | None, Option(help="Keep frozen features here, for other runs to share.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -52,7 +61,9 @@ def options(
 
 @app.command()
 def segment(
-    inputs: Annotated[list[Path], Argument(help="Images, folders of them, or data sets.", readable=False)],
+    inputs: Annotated[
+        list[Path], Argument(help="Images, videos, folders of them, or data sets.", readable=False)
+    ],
     out: Annotated[Path, Option(help="A new folder for the results. The same command resumes in it.")],
     model: Annotated[
         list[str] | None,
@@ -64,16 +75,28 @@ def segment(
     tta: Annotated[
         bool, Option("--tta", help="Fuse 8 scales, each also mirrored. About 20 times slower.")
     ] = False,
+    video: Annotated[
+        bool, Option("--video", help="Read a folder of images as the frames of a video.")
+    ] = False,
+    fps: Annotated[
+        str | None, Option(metavar="N", help="The rate of those frames.", show_default="15")
+    ] = None,
+    every_frame: Annotated[
+        bool, Option("--every-frame", help="Run the network on every frame of a video, not on key frames.")
+    ] = False,
+    ignore: Annotated[
+        Path | None, Option(help="A mask that is white where nothing is to be labelled, such as the bonnet.")
+    ] = None,
     save_soft: Annotated[bool, Option("--save-soft", help="Keep the soft outputs, for `ensemble`.")] = False,
     format: Format = "coco",
     known_only: Annotated[bool, Option("--known-only", help="Leave unknown objects void.")] = False,
     overlays: Annotated[
-        bool | None, Option(help="Draw an overlay for each image.", show_default="for coco")
+        bool | None, Option(help="Draw an overlay for each input.", show_default="for coco")
     ] = None,
     split: DataSplit = "val",
     device: Device = None,
 ) -> None:
-    """Find known objects, stuff and unknown objects in photos."""
+    """Find known objects, stuff and unknown objects in photos and videos."""
     from wildseg.cli.printing import print_summary
 
     summary = wildseg.segment(
@@ -82,6 +105,10 @@ def segment(
         model=model or "coco",
         ensemble=ensemble,
         tta=tta,
+        video=video,
+        fps=fps,
+        every_frame=every_frame,
+        ignore=ignore,
         save_soft=save_soft,
         format=format,
         known_only=known_only,
@@ -158,21 +185,16 @@ def check(
 @app.command()
 def train(
     data: Annotated[list[Path], Argument(help="Data sets; their kinds of labels may differ.")],
-    out: Annotated[Path, Option(help="A new folder for the model. The same command resumes in it.")],
+    out: ModelFolder,
     recipe: Annotated[str, Option(help="A built-in name or a TOML file.")] = "quick",
     unknown: Unknown = None,
     minutes: Annotated[
         float | None, Option(help="A bound on the whole command.", show_default="10 for quick")
     ] = None,
     steps: Annotated[int | None, Option(help="A bound in steps, which makes a run repeatable.")] = None,
-    seed: Annotated[
-        int | None, Option(help="For the first weights, the order and the sampling.", show_default="0")
-    ] = None,
-    changes: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change a recipe key, as in method.name=eopsn."),
-    ] = None,
-    cache: Annotated[Path | None, Option(help="Keep frozen features here, for other runs to share.")] = None,
+    seed: Seed = None,
+    changes: Changes = None,
+    cache: Cache = None,
     split: DataSplit = "train",
     device: Device = None,
 ) -> None:
@@ -192,6 +214,58 @@ def train(
         cache=cache,
         device=device,
     )
+
+
+@app.command()
+def recycle(
+    data: Annotated[list[Path], Argument(help="Labelled data sets, as for `train`.")],
+    unlabelled: Annotated[list[Path], Option(help="A video, an image, a folder of them, or a data set.")],
+    out: ModelFolder,
+    recipe: Annotated[
+        list[str] | None,
+        Option(
+            help="One for each member; a single one is joined by a variant of itself.", show_default="quick"
+        ),
+    ] = None,
+    rounds: Annotated[int, Option(help="How often to label and retrain.")] = 2,
+    minutes: Annotated[
+        float | None, Option(help="A bound on the whole command.", show_default="30 for quick")
+    ] = None,
+    steps: Annotated[int | None, Option(help="A bound in steps on each member's round.")] = None,
+    ensemble: EnsembleMode = "mean",
+    unknown: Unknown = None,
+    seed: Seed = None,
+    changes: Changes = None,
+    cache: Cache = None,
+    split: DataSplit = "train",
+    unlabelled_split: Annotated[
+        str, Option(help="The split to take if --unlabelled is a data set.")
+    ] = "train",
+    device: Device = None,
+) -> None:
+    """Train on labelled photos, then improve the model on unlabelled footage."""
+    from wildseg.cli.printing import print_rounds
+    from wildseg.training.recipe import parse_change
+
+    outcome = wildseg.recycle(
+        data,
+        out,
+        unlabelled=unlabelled,
+        recipes=recipe or "quick",
+        rounds=rounds,
+        minutes=minutes,
+        steps=steps,
+        ensemble=ensemble,
+        unknown=unknown,
+        seed=seed,
+        changes=dict(map(parse_change, changes or [])),
+        cache=cache,
+        split=split,
+        unlabelled_split=unlabelled_split,
+        device=device,
+    )
+    print_rounds(outcome)
+    raise typer.Exit(1 if outcome.faults else 0)
 
 
 class _ConsoleHandler(logging.Handler):

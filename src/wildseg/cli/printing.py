@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from wildseg.datasets.checking import DataReport
     from wildseg.inference.batch import Summary
     from wildseg.metrics.report import Interval, Report, Score
+    from wildseg.recycling.ledger import Recycled
 
 _LISTED_NAMES = 8
 _SEMANTIC_TITLES = {
@@ -21,14 +22,20 @@ _SEMANTIC_TITLES = {
     "pixel_accuracy": "accuracy",
     "vc8": "VC8",
     "vc16": "VC16",
+    "vpq": "VPQ",
+    "stq": "STQ",
 }
 
 
 def print_summary(summary: "Summary") -> None:
-    if not summary.images:
+    done = [_counted(summary.images, "image")] * bool(summary.images)
+    done += [f"{_counted(summary.videos, 'video')} of {_counted(summary.frames, 'frame')}"] * bool(
+        summary.videos
+    )
+    if not done:
         return
     failed = f" ({len(summary.faults)} failed)" if summary.faults else ""
-    _print(f"Segmented {_counted(summary.images, 'image')}{failed} into {summary.folder}")
+    _print(f"Segmented {' and '.join(done)}{failed} into {summary.folder}")
     _print(f"  known objects:   {_commonest(summary.things)}")
     _print(f"  unknown objects: {summary.unknowns or 'none'}")
     _print(f"  stuff:           {_commonest(summary.stuff)}")
@@ -43,11 +50,10 @@ def print_report(report: "Report", *, per_class: bool) -> None:
             for name, iou in report.semantic.class_iou.items():
                 table.add_row(printable(name), _number(iou))
             _print(table)
-        table = _table("", *_SEMANTIC_TITLES.values())
-        table.add_row(
-            _counted(report.images, "image"),
-            *(_number(report.semantic.totals.get(key)) for key in _SEMANTIC_TITLES),
-        )
+        totals = report.semantic.totals
+        titles = {key: title for key, title in _SEMANTIC_TITLES.items() if key in totals or key == "miou"}
+        table = _table("", *titles.values())
+        table.add_row(_counted(report.images, "image"), *(_number(totals.get(key)) for key in titles))
         _print(table)
 
 
@@ -90,6 +96,18 @@ def _print_panoptic(report: "Report", per_class: bool) -> None:
                 verdict,
             )
         _print(table)
+
+
+def print_rounds(outcome: "Recycled") -> None:
+    if not outcome.scores:  # only one of several processes has them
+        return
+    table = _table("round", "model", "model-labelled images", f"held-out {outcome.scores[0].metric}", "")
+    for row in outcome.scores:
+        table.add_row(
+            str(row.round), row.model, f"{row.pseudo_labelled:,}", _number(row.score), "kept" * row.is_kept
+        )
+    _print(table)
+    _print(f"Saved {outcome.folder}")
 
 
 def print_data_report(report: "DataReport") -> None:

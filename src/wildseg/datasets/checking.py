@@ -72,7 +72,7 @@ def check(
                     f"{sample.label_path}: id {labels.unlisted_ids[0]} is in the PNG but not in the JSON"
                 )
             objects = sum(annotation.category.isthing for annotation in sample.annotations)
-            if sample.label_format != "classes" and (empty := objects - sum(s.isthing for s in segments)):
+            if sample.legend is None and (empty := objects - sum(s.isthing for s in segments)):
                 faults.append(f"{sample.label_path}: {empty} objects of {sample.file_name} cover no pixel")
             kinds["boxes" if labels.boxed_ids else sample.label_format] += 1
             images.update({segment.name for segment in segments})

@@ -8,7 +8,7 @@ from typing import Any
 from wildseg.classes import Category, ClassTable
 from wildseg.datasets.samples import Annotation, Dataset, Sample
 from wildseg.errors import WildsegError, reason
-from wildseg.files import read_json
+from wildseg.files import is_plain_name, read_json
 
 
 def read_coco(path: Path, *, fallback_classes: ClassTable | None = None) -> Dataset:
@@ -19,6 +19,8 @@ def read_coco(path: Path, *, fallback_classes: ClassTable | None = None) -> Data
     try:
         if fallback_classes and not content.get("categories"):
             content["categories"] = [category.to_coco() for category in fallback_classes]
+        if any("annotations" in entry for entry in content["annotations"]):
+            content |= _flattened_videos(content)
         panoptic = any("segments_info" in entry for entry in content["annotations"])
         return _read_panoptic(path, content) if panoptic else _read_instances(path, content)
     except KeyError as error:
@@ -29,13 +31,37 @@ def read_coco(path: Path, *, fallback_classes: ClassTable | None = None) -> Data
         raise WildsegError(f"{path}: {error}") from error
 
 
+def _flattened_videos(content: dict[str, Any]) -> dict[str, Any]:
+    """VIPSeg's JSON lists frames within videos; their files lie in a folder for each video."""
+    images, annotations = [], []
+    frames = {video["video_id"]: video["images"] for video in content.get("videos", [])}
+    for video in content["annotations"]:
+        name = str(video["video_id"])
+        sources = {Path(image["file_name"]).stem: image["file_name"] for image in frames.get(name, [])}
+        for entry in video["annotations"]:
+            stem = Path(entry["file_name"]).stem
+            images.append(
+                {
+                    "id": f"{name}/{stem}",
+                    "file_name": f"{name}/{sources.get(stem, stem + '.jpg')}",
+                    "video": name,
+                }
+            )
+            annotations.append(entry | {"image_id": f"{name}/{stem}", "file_name": f"{name}/{stem}.png"})
+    return {"images": images, "annotations": annotations}
+
+
 def _read_panoptic(path: Path, content: dict[str, Any]) -> Dataset:
     entries = content["annotations"]
     if any("isthing" not in category for category in content["categories"]):
         raise KeyError("isthing")
     categories = _categories(content, (info for entry in entries for info in entry["segments_info"]))
     images = _by_id(content.get("images", []), "id")
-    png_folders = [path.with_suffix(""), path.parent / "panoptic", path.parent / "masks", path.parent]
+    png_folders = [
+        path.with_suffix(""),
+        path.parent / "panoptic",
+        *(path.parent / name for name in ("masks", "panomasksRGB", "pan_pred", "")),
+    ]
     png_folder = _folder_holding(png_folders, entries)
     # The label PNGs may have the very names of the images, so a folder of their own is no place to look.
     places = [place for place in _image_folders(path) if place != png_folder or place == path.parent]
@@ -47,8 +73,14 @@ def _read_panoptic(path: Path, content: dict[str, Any]) -> Dataset:
         if len({annotation.id for annotation in annotations if annotation.id > 0}) != len(annotations):
             raise WildsegError(f"the segment ids of image {image_id} are not positive and distinct")
         image_path, png_path = _file_in(image_folder, image), _file_in(png_folder, entry)
+        # A video's results mark their key frames, and lie in a folder of the video's name.
+        video = image.get("video", path.resolve().parent.name if "key_frame" in image else None)
+        if video is not None and not (isinstance(video, str) and is_plain_name(video)):
+            video = None
         samples.append(
-            Sample(image_id, image_path, "panoptic", png_path, annotations, _size_hw(image), image)
+            Sample(
+                image_id, image_path, "panoptic", png_path, annotations, _size_hw(image), image, video=video
+            )
         )
     return Dataset(path, ClassTable.of(set(categories.values())), tuple(samples))
 

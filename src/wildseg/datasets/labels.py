@@ -10,9 +10,11 @@ from wildseg.datasets.label_images import IGNORED, read_class_mask, read_ids
 from wildseg.datasets.samples import Annotation, Sample
 from wildseg.errors import WildsegError, reason
 from wildseg.media.images import MAX_PIXELS, upright_size_hw
-from wildseg.scene import Scene, Segment, distinct
+from wildseg.scene import Scene, Segment, distinct, measure
 
 IGNORED_ID = -1  # in a true id map: scored like void, but never trained on
+_WHITE = 0xFFFFFF  # what IGNORED_ID becomes in a PNG
+VIPSEG_CLASSES = 124  # a greater value in its masks is 100 * class + object
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Labels:
 
     def cropped(self, region: tuple[slice, slice]) -> "Labels":
         scene = Scene(np.ascontiguousarray(self.scene.ids[region]), self.scene.segments)
-        return replace(self, scene=Scene(scene.ids, _measured(scene.segments, scene.positions())))
+        return replace(self, scene=Scene(scene.ids, measure(scene.segments, scene.positions())))
 
     def mirrored(self) -> "Labels":
         width = self.scene.ids.shape[1]
@@ -50,13 +52,16 @@ def read_labels(sample: Sample) -> Labels:
         return _paint_instances(sample)
     if sample.label_format == "classes":
         return Labels(_split_class_mask(sample), labels_background=True)
+    if sample.label_format == "tracks":
+        return Labels(_split_track_mask(sample), labels_background=True)
     ids = read_ids(sample.label_path)
     listed = Scene(ids, tuple(_segment(annotation) for annotation in sample.annotations))
     positions = listed.positions()
     unlisted = (positions == 0) & (ids != 0)
-    unlisted_ids = tuple(np.unique(ids[unlisted]).tolist())
-    ids[unlisted] = 0
-    return Labels(Scene(ids, _measured(listed.segments, positions)), True, unlisted_ids=unlisted_ids)
+    values = ids[unlisted]
+    unlisted_ids = tuple(np.unique(values[values != _WHITE]).tolist())
+    ids[unlisted] = np.where(values == _WHITE, IGNORED_ID, 0)
+    return Labels(Scene(ids, measure(listed.segments, positions)), True, unlisted_ids=unlisted_ids)
 
 
 def check_same_size(sample: Sample, labels: Labels, image_hw: tuple[int, ...]) -> None:
@@ -70,25 +75,6 @@ def check_same_size(sample: Sample, labels: Labels, image_hw: tuple[int, ...]) -
 
 def _segment(annotation: Annotation) -> Segment:
     return Segment(annotation.id, annotation.category, iscrowd=annotation.iscrowd)
-
-
-def _measured(segments: tuple[Segment, ...], positions: np.ndarray) -> tuple[Segment, ...]:
-    """Measure every segment in one pass over the rows' runs, however many segments there are."""
-    height, width = positions.shape
-    begins = np.ones(positions.shape, bool)
-    begins[:, 1:] = positions[:, 1:] != positions[:, :-1]
-    starts = np.flatnonzero(begins)
-    lengths, owners = np.diff(starts, append=positions.size), positions.ravel()[starts]
-    rows, columns = np.divmod(starts, width)
-    low, high = np.full((len(segments) + 1, 2), max(height, width)), np.zeros((len(segments) + 1, 2), int)
-    np.minimum.at(low, owners, np.stack([columns, rows], axis=1))
-    np.maximum.at(high, owners, np.stack([columns + lengths, rows + 1], axis=1))
-    areas = np.bincount(owners, lengths, len(segments) + 1).astype(int)
-    boxes = np.concatenate([low, high - low], axis=1) * (areas > 0)[:, None]
-    return tuple(
-        replace(segment, area=area, bbox=tuple(box))
-        for segment, area, box in zip(segments, areas[1:].tolist(), boxes[1:].tolist(), strict=True)
-    )
 
 
 def _split_class_mask(sample: Sample) -> Scene:
@@ -106,9 +92,28 @@ def _split_class_mask(sample: Sample) -> Scene:
                 count, regions = cv2.connectedComponents(regions)
             np.add(regions, len(segments), out=ids, where=inside, dtype=np.int32)
             segments += [Segment(len(segments) + number, annotation.category) for number in range(1, count)]
-    measured = _measured(tuple(segments), ids)
+    measured = measure(tuple(segments), ids)
     ids[values == IGNORED] = IGNORED_ID
     return Scene(ids, measured)
+
+
+def _split_track_mask(sample: Sample) -> Scene:
+    """An object's value is its id throughout the video."""
+    assert sample.legend
+    ids, categories = read_ids(sample.label_path), {a.id: a.category for a in sample.annotations}
+    segments = {}
+    for value in filter(None, distinct(ids)):
+        number = value if value <= VIPSEG_CLASSES else value // 100
+        if number not in sample.legend.values:
+            raise WildsegError(f"{sample.label_path}: the value {value} belongs to no class")
+        # A hidden class becomes void, and all of a stuff class is one segment.
+        key = 0 if number not in categories else value if categories[number].isthing else number
+        if key != value:
+            ids[ids == value] = key
+        if key:
+            segments[key] = Segment(key, categories[number])
+    listed = Scene(ids, tuple(segments.values()))
+    return Scene(ids, measure(listed.segments, listed.positions()))
 
 
 def _paint_instances(sample: Sample) -> Labels:

@@ -3,11 +3,10 @@
 import re
 from pathlib import Path
 
-from wildseg.classes import ClassTable
-from wildseg.datasets import vspw
+from wildseg.datasets import vipseg, vspw
 from wildseg.datasets.coco import read_coco
 from wildseg.datasets.mask_folders import ADE20K_CLASS_FILE, CLASS_FILE, MASK_FOLDER_NAMES, read_mask_folders
-from wildseg.datasets.samples import Dataset
+from wildseg.datasets.samples import Dataset, joined
 from wildseg.errors import WildsegError
 from wildseg.files import PathLike, visible_entries
 
@@ -18,6 +17,7 @@ _ROOT_MARKS = (
     "annotations/instances*.json",
     "panoptic.json",
     vspw.CLASS_FILE,
+    vipseg.MASK_FOLDER,
     ADE20K_CLASS_FILE,
 )
 
@@ -27,9 +27,8 @@ def open_dataset(source: PathLike, split: str) -> Dataset:
     path = Path(source)
     if not path.exists():
         raise WildsegError(f"{path}: no such file or folder")
-    dataset = (
-        read_coco(path) if path.is_file() else _joined([_open_root(path, part) for part in split.split("+")])
-    )
+    parts = [read_coco(path)] if path.is_file() else [_open_root(path, part) for part in split.split("+")]
+    dataset = joined(parts, lambda sample: sample.image_path)
     if not dataset.samples:
         raise WildsegError(f"{path}: the data set has no images")
     return dataset
@@ -41,16 +40,9 @@ def is_root(folder: Path) -> bool:
     return has_masks or any(any(folder.glob(mark)) for mark in _ROOT_MARKS)
 
 
-def _joined(parts: list[Dataset]) -> Dataset:
-    """An image in several parts counts once."""
-    if len(parts) == 1:
-        return parts[0]
-    classes = ClassTable.union(part.classes for part in parts)
-    samples = {s.image_path: s for part in parts for s in part.relabelled(classes, classes.by_name).samples}
-    return Dataset(parts[0].source, classes, tuple(samples.values()))
-
-
 def _open_root(root: Path, split: str) -> Dataset:
+    if (root / vipseg.MASK_FOLDER).is_dir():
+        return vipseg.read_vipseg(root, split)
     if (root / vspw.CLASS_FILE).exists():
         return vspw.read_vspw(root, split)
     for home in (root, *_of_split(_folders(root), split)):

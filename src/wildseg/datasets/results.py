@@ -1,22 +1,117 @@
 """Write scenes as a COCO panoptic data set, or as class-index PNGs."""
 
 import json
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from wildseg.classes import ClassTable
-from wildseg.datasets.label_images import write_ids, write_png
+from wildseg.datasets.label_images import read_ids, write_ids, write_png
 from wildseg.datasets.mask_folders import CLASS_FILE
-from wildseg.errors import WildsegError
+from wildseg.errors import WildsegError, unknown_name
 from wildseg.files import atomic, write_json
+from wildseg.jobs import STATE_FOLDER
 from wildseg.scene import Scene, Segment
 
 FORMAT_VERSION = 1
 RESULTS_FILE = "panoptic.json"
 _MAX_JPEG_SIDE = 65_500
+
+# One finished image: "name" (the stem of its files), "size_hw" and "segments". The index also needs
+# "image": further fields of its COCO entry, "file_name" among them.
+Entry = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class PanopticFolder:
+    folder: Path
+    classes: ClassTable
+
+    def labels_path(self, name: str) -> Path:
+        return self.folder / "panoptic" / f"{name}.png"
+
+    def write_labels(self, name: str, scene: Scene) -> Entry:
+        self._write_png(self.labels_path(name), scene)
+        return {
+            "name": name,
+            "size_hw": scene.ids.shape,
+            "segments": list(map(_segment_info, scene.segments)),
+        }
+
+    def read_scene(self, entry: Entry) -> Scene:
+        by_id = self.classes.by_id
+        segments = tuple(
+            Segment(info["id"], by_id[info["category_id"]], info["score"], info["area"], tuple(info["bbox"]))
+            for info in entry["segments"]
+        )
+        return Scene(self._read_ids(self.labels_path(entry["name"]), segments), segments)
+
+    def write_index(self, entries: Callable[[], Iterable[Entry]]) -> None:
+        """The entries are read twice and never held, since a video can have millions."""
+        images = (
+            {"id": image_id, **entry["image"], "height": entry["size_hw"][0], "width": entry["size_hw"][1]}
+            for image_id, entry in _with_image_ids(entries())
+        )
+        annotations = (
+            {"image_id": image_id, "file_name": f"{entry['name']}.png", "segments_info": entry["segments"]}
+            for image_id, entry in _with_image_ids(entries())
+        )
+        categories = (category.to_coco() for category in self.classes)
+        info = {"description": "Model-labelled by wildseg", "format_version": FORMAT_VERSION}
+        with atomic(self.folder / RESULTS_FILE) as scratch, scratch.open("w", encoding="utf-8") as file:
+            file.write(f'{{"info": {json.dumps(info)}')
+            for key, items in (("images", images), ("annotations", annotations), ("categories", categories)):
+                file.write(f',\n"{key}": [')
+                file.writelines(
+                    f"{',' if place else ''}\n{json.dumps(item)}" for place, item in enumerate(items)
+                )
+                file.write("]")
+            file.write("}\n")
+
+    def _write_png(self, path: Path, scene: Scene) -> None:
+        write_ids(path, scene.ids)
+
+    def _read_ids(self, path: Path, segments: tuple[Segment, ...]) -> np.ndarray:
+        return read_ids(path)
+
+
+class ClassIndexFolder(PanopticFolder):
+    """VSPW's submission format: a pixel holds its class's place in classes.json, from 0; 255 is none."""
+
+    def labels_path(self, name: str) -> Path:
+        return self.folder / f"{name}.png"
+
+    def write_index(self, entries: Callable[[], Iterable[Entry]]) -> None:
+        write_json(self.folder / CLASS_FILE, [category.to_coco() for category in self.classes.known])
+
+    def _write_png(self, path: Path, scene: Scene) -> None:
+        if len(self.classes.known) > 255:
+            raise WildsegError("class-index PNGs hold at most 255 classes; use the coco format")
+        write_png(path, (scene.class_map(self.classes.known) - 1).astype(np.uint8))
+
+    def _read_ids(self, path: Path, segments: tuple[Segment, ...]) -> np.ndarray:
+        """Objects of one class cannot be told apart here, so one of them takes all their pixels."""
+        by_class = {segment.category: segment.id for segment in segments}
+        table = np.zeros(256, np.int32)
+        table[: len(self.classes.known)] = [by_class.get(category, 0) for category in self.classes.known]
+        return table[read_ids(path)]
+
+
+def result_files(folder: Path) -> list[Path]:
+    """A results folder's index of its images, and that of each of its videos."""
+    videos = [path for path in sorted(folder.glob(f"*/{RESULTS_FILE}")) if (folder / STATE_FOLDER).is_dir()]
+    return [*folder.glob(RESULTS_FILE), *videos]
+
+
+def folder_kind(format: str) -> type[PanopticFolder]:
+    kinds = {"coco": PanopticFolder, "vspw": ClassIndexFolder}
+    if format not in kinds:
+        raise unknown_name("format", format, kinds)
+    return kinds[format]
 
 
 class ResultsWriter:
@@ -25,78 +120,42 @@ class ResultsWriter:
     An image's `name` is the stem of its output files, and its `stamp` tells whether the source changed.
     """
 
-    def __init__(self, folder: Path, classes: ClassTable, journal: Path, *, overlays: bool) -> None:
-        self.folder, self.classes, self.overlays, self._journal = folder, classes, overlays, journal
-        self._finished: dict[str, dict[str, Any]] = {}
+    def __init__(self, results: PanopticFolder, journal: Path, *, overlays: bool) -> None:
+        self.results, self.overlays, self._journal = results, overlays, journal
+        self._finished: dict[str, Entry] = {}
         for line in journal.read_bytes().splitlines() if journal.exists() else ():
             with suppress(ValueError):  # cut off by a kill or a full disk
                 entry = json.loads(line)
                 self._finished[entry["name"]] = entry
 
     def has(self, name: str, stamp: str) -> bool:
-        files = [self._labels_path(name), *([self._overlay_path(name)] if self.overlays else [])]
+        files = [self.results.labels_path(name), *([self._overlay_path(name)] if self.overlays else [])]
         return self._finished.get(name, {}).get("stamp") == stamp and all(path.exists() for path in files)
 
     def add(self, name: str, stamp: str, scene: Scene) -> None:
-        self._write_labels(name, scene)
+        entry = self.results.write_labels(name, scene) | {"stamp": stamp}
         if self.overlays:
             overlay = scene.draw()
             overlay.thumbnail((_MAX_JPEG_SIDE, _MAX_JPEG_SIDE))
             with atomic(self._overlay_path(name)) as scratch:
                 overlay.save(scratch, "JPEG", quality=92, subsampling=0)
-        segments = [_segment_info(segment) for segment in scene.segments]
-        self._finished[name] = {
-            "name": name,
-            "stamp": stamp,
-            "size_hw": scene.ids.shape,
-            "segments": segments,
-        }
+        self._finished[name] = entry
         with self._journal.open("a", encoding="utf-8") as file:
-            file.write("\n" + json.dumps(self._finished[name]))
+            file.write("\n" + json.dumps(entry))
 
     def segments_info(self, name: str) -> list[dict[str, Any]]:
         return self._finished[name]["segments"]
 
     def write_index(self, file_names: dict[str, str]) -> None:
-        """Write panoptic.json for these names, each with the file name of its source."""
-        images, annotations = [], []
-        for (name, file_name), image_id in zip(file_names.items(), _image_ids(list(file_names)), strict=True):
-            height, width = self._finished[name]["size_hw"]
-            images.append({"id": image_id, "file_name": file_name, "height": height, "width": width})
-            annotations.append(
-                {"image_id": image_id, "file_name": f"{name}.png", "segments_info": self.segments_info(name)}
+        """For these names, each with the file name of its source."""
+        self.results.write_index(
+            lambda: (
+                self._finished[name] | {"image": {"file_name": source}} for name, source in file_names.items()
             )
-        content = {
-            "info": {"description": "Model-labelled by wildseg", "format_version": FORMAT_VERSION},
-            "images": images,
-            "annotations": annotations,
-            "categories": [category.to_coco() for category in self.classes],
-        }
-        write_json(self.folder / RESULTS_FILE, content)
-
-    def _write_labels(self, name: str, scene: Scene) -> None:
-        write_ids(self._labels_path(name), scene.ids)
-
-    def _labels_path(self, name: str) -> Path:
-        return self.folder / "panoptic" / f"{name}.png"
+        )
 
     def _overlay_path(self, name: str) -> Path:
-        return self.folder / "overlay" / f"{name}.jpg"
-
-
-class ClassIndexWriter(ResultsWriter):
-    """VSPW's submission format: a pixel holds its class's place in classes.json, from 0; 255 is none."""
-
-    def write_index(self, file_names: dict[str, str]) -> None:
-        write_json(self.folder / CLASS_FILE, [category.to_coco() for category in self.classes.known])
-
-    def _write_labels(self, name: str, scene: Scene) -> None:
-        if len(self.classes.known) > 255:
-            raise WildsegError("class-index PNGs hold at most 255 classes; use the coco format")
-        write_png(self._labels_path(name), (scene.class_map(self.classes.known) - 1).astype(np.uint8))
-
-    def _labels_path(self, name: str) -> Path:
-        return self.folder / f"{name}.png"
+        return self.results.folder / "overlay" / f"{name}.jpg"
 
 
 def _segment_info(segment: Segment) -> dict[str, Any]:
@@ -110,10 +169,11 @@ def _segment_info(segment: Segment) -> dict[str, Any]:
     }
 
 
-def _image_ids(names: list[str]) -> list[int | str]:
+def _with_image_ids(entries: Iterable[Entry]) -> Iterator[tuple[int | str, Entry]]:
     """A name of digits is its number, unless an earlier one (01 before 1) has taken that."""
-    ids: dict[int | str, None] = {}
-    for name in names:
+    taken: set[int | str] = set()
+    for entry in entries:
+        name = entry["name"]
         number = int(name) if name.isdecimal() else name
-        ids[f"{name}.png" if number in ids else number] = None
-    return list(ids)
+        yield f"{name}.png" if number in taken else number, entry
+        taken.add(number)

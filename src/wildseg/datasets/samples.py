@@ -1,6 +1,6 @@
 """A data set in memory: what is labelled in each image, without the pixels."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -9,7 +9,8 @@ from wildseg.classes import Category, ClassTable
 from wildseg.datasets.label_images import Legend
 
 # panoptic: ids in a PNG. instances: a polygon, RLE or only a box for each object. classes: values in a PNG.
-LabelFormat = Literal["panoptic", "instances", "classes"]
+# tracks: VIPSeg's values, which tell a class and an object.
+LabelFormat = Literal["panoptic", "instances", "classes", "tracks"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,3 +68,12 @@ class Dataset:
             classes,
             tuple(replace(s, annotations=changed[id(s.annotations)]) for s in self.samples),
         )
+
+
+def joined(parts: list[Dataset], key: Callable[[Sample], Hashable]) -> Dataset:
+    """Classes join by name. Samples of the same key count once."""
+    if len(parts) == 1:
+        return parts[0]
+    classes = ClassTable.union(part.classes for part in parts)
+    samples = [sample for part in parts for sample in part.relabelled(classes, classes.by_name).samples]
+    return Dataset(parts[0].source, classes, tuple({key(sample): sample for sample in samples}.values()))

@@ -1,13 +1,14 @@
 """Read a data set in VSPW's layout: <split>.txt lists videos, each with origin/ and mask/ under data/."""
 
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 
 from wildseg.classes import Category, ClassTable
 from wildseg.datasets.label_images import Legend
-from wildseg.datasets.samples import Annotation, Dataset, Sample
+from wildseg.datasets.samples import Annotation, Dataset, LabelFormat, Sample
 from wildseg.errors import WildsegError, reason, unknown_name
-from wildseg.files import read_json
+from wildseg.files import is_plain_name, read_json
 from wildseg.media.folders import find_images
 
 log = logging.getLogger(__name__)
@@ -19,20 +20,32 @@ def read_vspw(root: Path, split: str) -> Dataset:
     categories = _read_classes(root / CLASS_FILE)
     legend = Legend(frozenset(category.id for category in categories), ignores_the_rest=True)
     annotations = tuple(Annotation(category, category.id) for category in categories)
-    samples = []
-    for video in dict.fromkeys(_read_videos(root, split)):
+    samples: list[Sample] = []
+    for video in read_video_names(root, split):
         folder = root / "data" / video
-        frames = find_images(folder / "origin")
-        if not frames:
-            raise WildsegError(f"{folder / 'origin'}: has no frames")
-        for frame in frames:
-            if not frame.stat().st_size:  # VSPW itself ships a few
-                log.warning("%s: passed over, since the file is empty", frame)
-                continue
-            mask, tags = folder / "mask" / f"{frame.stem}.png", {"file_name": f"{video}/{frame.name}"}
-            image_id = f"{video}/{frame.stem}"
-            samples.append(Sample(image_id, frame, "classes", mask, annotations, None, tags, legend, video))
+        samples += frame_samples(video, folder / "origin", folder / "mask", "classes", annotations, legend)
     return Dataset(root, ClassTable.of(categories), tuple(samples))
+
+
+def frame_samples(
+    video: str,
+    frame_folder: Path,
+    mask_folder: Path,
+    label_format: LabelFormat,
+    annotations: tuple[Annotation, ...],
+    legend: Legend,
+) -> Iterator[Sample]:
+    frames = find_images(frame_folder)
+    if not frames:
+        raise WildsegError(f"{frame_folder}: has no frames")
+    for frame in frames:
+        if not frame.stat().st_size:  # VSPW itself ships a few
+            log.warning("%s: passed over, since the file is empty", frame)
+            continue
+        mask, tags = mask_folder / f"{frame.stem}.png", {"file_name": f"{video}/{frame.name}"}
+        yield Sample(
+            f"{video}/{frame.stem}", frame, label_format, mask, annotations, None, tags, legend, video
+        )
 
 
 def _read_classes(path: Path) -> list[Category]:
@@ -44,7 +57,7 @@ def _read_classes(path: Path) -> list[Category]:
     return sorted(category for category in listed if 0 < category.id < 255)  # 0 is "others"
 
 
-def _read_videos(root: Path, split: str) -> list[str]:
+def read_video_names(root: Path, split: str) -> list[str]:
     path = root / f"{split}.txt"
     if not path.is_file():
         raise unknown_name(f"split of {root} named", split, [listed.stem for listed in root.glob("*.txt")])
@@ -53,6 +66,6 @@ def _read_videos(root: Path, split: str) -> list[str]:
     except UnicodeError as error:
         raise WildsegError(f"{path}: must be saved as UTF-8") from error
     for video in videos:
-        if Path(video).name != video or video == "..":  # it also names a folder of the results
-            raise WildsegError(f"{path}: {video!r} is not the name of a folder in data/")
-    return videos
+        if not is_plain_name(video):  # it also names a folder of the results
+            raise WildsegError(f"{path}: {video!r} is not the name of a folder")
+    return list(dict.fromkeys(videos))

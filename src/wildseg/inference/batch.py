@@ -1,42 +1,61 @@
-"""`segment` and `ensemble`: from image files, or their saved soft outputs, to a results folder."""
+"""`segment` and `ensemble`: from image and video files, or saved soft outputs, to a results folder."""
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from pathlib import Path
 
-from wildseg.classes import ClassTable
-from wildseg.datasets.results import ClassIndexWriter, ResultsWriter
+from rich.progress import Progress
+
+from wildseg.classes import Category, ClassTable
+from wildseg.datasets.results import ResultsWriter, folder_kind
 from wildseg.errors import WildsegError, unknown_name
-from wildseg.files import PathLike, digest, stamp
-from wildseg.inference.fusion import MODES, fuse
-from wildseg.inference.merge import merge_evidence
-from wildseg.inference.model import Model, ModelNames
+from wildseg.files import PathLike, as_paths, digest, stamp
+from wildseg.fusion.merge import MergeOptions, merge_evidence
+from wildseg.fusion.opinions import MODES, fuse
+from wildseg.inference.model import Model, ModelNames, merge_options
 from wildseg.inference.soft import read_soft, read_soft_index, soft_path, write_soft, write_soft_index
-from wildseg.inference.sources import list_sources
+from wildseg.inference.sources import Source, list_sources
 from wildseg.inference.store import DEFAULT_MODEL
+from wildseg.inference.video_job import VideoJob
 from wildseg.jobs import claim
-from wildseg.media.images import read_image
+from wildseg.media.clips import frame_rate
+from wildseg.media.images import ImageSource, read_image
 from wildseg.progress import progress_bar
 
 log = logging.getLogger(__name__)
 
-_WRITERS = {"coco": ResultsWriter, "vspw": ClassIndexWriter}
 _JOURNAL = "journal.jsonl"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Summary:
-    """What a run found: segments by class name. `faults` has a line for each input that failed."""
+    """What a run found: segments by class name, with a video's track counted once.
+
+    `faults` has a line for each input that failed, in whole or in part.
+    """
 
     folder: Path
-    images: int
-    things: Counter[str]
-    stuff: Counter[str]
-    unknowns: int
-    faults: tuple[str, ...]
+    images: int = 0
+    videos: int = 0
+    frames: int = 0
+    things: Counter[str] = field(default_factory=Counter)
+    stuff: Counter[str] = field(default_factory=Counter)
+    unknowns: int = 0
+    faults: tuple[str, ...] = ()
+
+    def count(self, category: Category) -> None:
+        if category.is_unknown:
+            self.unknowns += 1
+        else:
+            (self.things if category.isthing else self.stuff)[category.name] += 1
+
+    def report(self, *faults: str) -> None:
+        for fault in faults:
+            log.error("%s", fault)
+        self.faults += faults
 
 
 def segment(
@@ -46,6 +65,10 @@ def segment(
     model: ModelNames | Model = DEFAULT_MODEL,
     ensemble: str = "mean",
     tta: bool = False,
+    video: bool = False,
+    fps: float | Fraction | str | None = None,
+    every_frame: bool = False,
+    ignore: ImageSource | None = None,
     format: str = "coco",
     known_only: bool = False,
     overlays: bool | None = None,
@@ -53,55 +76,93 @@ def segment(
     split: str = "val",
     device: str | None = None,
 ) -> Summary:
-    """Segment images, folders of them or data sets into `out`. The same call resumes.
+    """Segment images, videos, folders of them or data sets into `out`. The same call resumes.
 
-    `format` is "coco" (panoptic, with overlays by default) or "vspw" (a known class for every pixel).
-    `save_soft` keeps what `ensemble` needs. A faulty input is logged and listed in the summary; the
-    others finish.
+    With `video` or `fps`, the images of a folder are the frames of one video. `format` is "coco" (panoptic,
+    with overlays by default) or "vspw" (a known class for every pixel). `save_soft` keeps what `ensemble`
+    needs. A faulty input is logged and listed in the summary; the others finish.
     """
-    writer_class, folder, complete = _writer_class(format), Path(out), format == "vspw"
-    paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    kind, summary, paths = folder_kind(format), Summary(Path(out)), as_paths(inputs)
+    options = merge_options(known_only, format == "vspw", ignore)
+    rate = frame_rate(fps) if video or fps is not None else None
     model = model if isinstance(model, Model) else Model(model, ensemble, device)
-    sources, faults = list_sources(paths, split)
-    for fault in faults:
-        log.error("%s", fault)
-    if not sources:
-        return Summary(folder, 0, Counter(), Counter(), 0, tuple(faults))
+    images, clips, faults = list_sources(paths, split, rate)
+    if every_frame and images and not clips:
+        raise WildsegError("--every-frame is for videos; add --video if these images are the frames of one")
+    if save_soft and clips:
+        raise WildsegError("--save-soft is for images; for a video, give several --model")
+    summary.report(*faults)
+    if not images and not clips:
+        return summary
     job = {
         "inputs": digest(sorted({str(path.resolve()) for path in paths}), split),
         "model": model.fingerprint(),
-        "options": digest(format, tta, known_only, save_soft),
+        "options": digest(options, tta, save_soft, rate, every_frame),
     }
-    with claim(folder, job) as state, progress_bar() as bar:
-        drawn = not complete if overlays is None else overlays
-        writer, finished = writer_class(folder, model.classes, state / _JOURNAL, overlays=drawn), {}
-        for source in bar.track(sources, description="Segmenting"):
-            try:
-                source_stamp = stamp(source.path)
-                photo = None if writer.has(source.name, source_stamp) else read_image(source.path)
-            except WildsegError as error:
-                log.error("%s", error)
-                faults.append(str(error))
-                continue
-            if photo is not None:
-                evidence, size_hw = model.evidence(photo, tta=tta), photo.shape[:2]
-                if save_soft:
-                    write_soft(soft_path(folder, source.name), evidence, size_hw)
-                scene = merge_evidence(
-                    evidence, model.thresholds, size_hw, known_only=known_only, complete=complete
-                )
-                writer.add(source.name, source_stamp, replace(scene, image=photo))
-            finished[source.name] = source.file_name
-        if save_soft and finished:
-            write_soft_index(folder, model.classes, model.thresholds, finished)
-        return _finish(writer, finished, faults)
+    drawn, results = format == "coco" if overlays is None else overlays, kind(Path(out), model.classes)
+    with claim(Path(out), job) as state, progress_bar() as bar:
+        writer = ResultsWriter(results, state / _JOURNAL, overlays=drawn)
+        finished = _segment_images(images, model, writer, summary, bar, options, tta=tta, save_soft=save_soft)
+        _finish(writer, finished, summary)
+        for name, clip in clips.items():
+            parser = model.live(
+                every_frame=every_frame,
+                tta=tta,
+                known_only=known_only,
+                complete=options.complete,
+                ignore=ignore,
+            )
+            folder = kind(Path(out) / name, model.classes)
+            outcome = VideoJob(clip, folder, state / "videos" / name, overlay=drawn).run(parser, bar)
+            summary.report(*outcome.faults)
+            summary.videos, summary.frames = (
+                summary.videos + bool(outcome.frames),
+                summary.frames + outcome.frames,
+            )
+            for category in outcome.categories:
+                summary.count(category)
+        if options.complete and summary.videos:
+            results.write_index(tuple)
+    return summary
+
+
+def _segment_images(
+    sources: list[Source],
+    model: Model,
+    writer: ResultsWriter,
+    summary: Summary,
+    bar: Progress,
+    options: MergeOptions,
+    *,
+    tta: bool,
+    save_soft: bool,
+) -> dict[str, str]:
+    """The file names of those that finished, by output name."""
+    finished = {}
+    for source in bar.track(sources, description="Segmenting") if sources else ():
+        try:
+            source_stamp = stamp(source.path)
+            photo = None if writer.has(source.name, source_stamp) else read_image(source.path)
+        except WildsegError as error:
+            summary.report(str(error))
+            continue
+        if photo is not None:
+            evidence, size_hw = model.evidence(photo, tta=tta), photo.shape[:2]
+            if save_soft:
+                write_soft(soft_path(summary.folder, source.name), evidence, size_hw)
+            scene = merge_evidence(evidence, model.thresholds, size_hw, options)
+            writer.add(source.name, source_stamp, replace(scene, image=photo))
+        finished[source.name] = source.file_name
+    if save_soft and finished:
+        write_soft_index(summary.folder, model.classes, model.thresholds, finished)
+    return finished
 
 
 def ensemble(
     results: Sequence[PathLike], out: PathLike, *, mode: str = "mean", format: str = "coco"
 ) -> Summary:
     """Fuse the soft outputs that runs of `segment` saved for the same images. No network runs."""
-    writer_class, folders = _writer_class(format), [Path(path) for path in results]
+    kind, folders = folder_kind(format), [Path(path) for path in results]
     if mode not in MODES:
         raise unknown_name("ensemble", mode, MODES)
     if not folders:
@@ -113,7 +174,7 @@ def ensemble(
     classes = ClassTable.union(index.classes for index in indexes)
     job = {"inputs": digest([str(folder.resolve()) for folder in folders]), "options": digest(mode, format)}
     with claim(Path(out), job) as state, progress_bar() as bar:
-        writer = writer_class(Path(out), classes, state / _JOURNAL, overlays=False)
+        writer = ResultsWriter(kind(Path(out), classes), state / _JOURNAL, overlays=False)
         for name in bar.track(first.file_names, description="Fusing"):
             paths = [soft_path(folder, name) for folder in folders]
             stamps = digest([stamp(path) for path in paths])
@@ -125,23 +186,20 @@ def ensemble(
                     raise WildsegError(f"{paths[0]}: the runs saw images of different sizes under this name")
                 fused = fuse(opinions, classes, mode)
                 writer.add(
-                    name, stamps, merge_evidence(fused, first.thresholds, sizes[0], complete=format == "vspw")
+                    name,
+                    stamps,
+                    merge_evidence(
+                        fused, first.thresholds, sizes[0], MergeOptions(complete=format == "vspw")
+                    ),
                 )
-        return _finish(writer, first.file_names, [])
+        return _finish(writer, first.file_names, Summary(Path(out)))
 
 
-def _writer_class(format: str) -> type[ResultsWriter]:
-    if format not in _WRITERS:
-        raise unknown_name("format", format, _WRITERS)
-    return _WRITERS[format]
-
-
-def _finish(writer: ResultsWriter, file_names: dict[str, str], faults: list[str]) -> Summary:
+def _finish(writer: ResultsWriter, file_names: dict[str, str], summary: Summary) -> Summary:
     if file_names:
         writer.write_index(file_names)
-    classes = writer.classes
-    counts = Counter(info["category_id"] for name in file_names for info in writer.segments_info(name))
-    things, stuff = (
-        +Counter({c.name: counts[c.id] for c in group}) for group in (classes.things, classes.stuff)
-    )
-    return Summary(writer.folder, len(file_names), things, stuff, counts[classes.unknown_id], tuple(faults))
+    summary.images = len(file_names)
+    for name in file_names:
+        for info in writer.segments_info(name):
+            summary.count(writer.results.classes.by_id[info["category_id"]])
+    return summary

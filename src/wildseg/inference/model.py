@@ -1,27 +1,32 @@
 """A loaded model, or an ensemble of them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from wildseg.classes import ClassTable
 from wildseg.errors import WildsegError, unknown_name
-from wildseg.evidence import Evidence
+from wildseg.evidence import UNKNOWN_INDEX, Evidence
 from wildseg.files import PathLike, digest
-from wildseg.inference.fusion import MODES, fuse, mirrored
-from wildseg.inference.merge import merge_evidence
+from wildseg.fusion.merge import MergeOptions, merge_evidence
+from wildseg.fusion.opinions import MODES, fuse
+from wildseg.inference.sources import single_clip
 from wildseg.inference.store import DEFAULT_MODEL, open_model
+from wildseg.inference.views import PLAIN_VIEWS, TTA_VIEWS, opinion
+from wildseg.media.clips import frame_rate
+from wildseg.media.ignore_mask import IgnoreMask
 from wildseg.media.images import ImageSource, read_image
+from wildseg.prefetch import prefetched
 from wildseg.scene import Scene
+from wildseg.video.parser import VideoParser
 
 if TYPE_CHECKING:
     from wildseg.inference.reader import Reader
-
-# 512/896 to 1408/896. The plain size comes first, because the first view sets the resolution.
-TTA_SCALES = tuple(side / 896 for side in (896, 512, 640, 768, 1024, 1152, 1280, 1408))
 
 ModelNames = PathLike | Sequence[PathLike]
 
@@ -43,23 +48,68 @@ class Model:
         self.thresholds = self._members[0].spec.thresholds  # further members decide objects by their own
 
     def segment(
-        self, image: ImageSource, *, tta: bool = False, known_only: bool = False, complete: bool = False
+        self,
+        image: ImageSource,
+        *,
+        tta: bool = False,
+        known_only: bool = False,
+        complete: bool = False,
+        ignore: ImageSource | None = None,
     ) -> Scene:
         """Label every pixel of a file, a PIL image, or an (H, W, 3) uint8 RGB array.
 
         `tta` fuses 8 scales, each also mirrored. With `known_only`, what would be an unknown object stays
-        void. With `complete`, all that is no known object gets its likeliest stuff class.
+        void. With `complete`, all that is no known object gets its likeliest stuff class. Where the mask
+        `ignore` is white, pixels stay void.
         """
-        photo = read_image(image)
-        evidence = self.evidence(photo, tta=tta)
-        scene = merge_evidence(
-            evidence, self.thresholds, photo.shape[:2], known_only=known_only, complete=complete
-        )
+        photo, options = read_image(image), merge_options(known_only, complete, ignore)
+        scene = merge_evidence(self.evidence(photo, tta=tta), self.thresholds, photo.shape[:2], options)
         return replace(scene, image=photo)
+
+    def stream(
+        self,
+        video: PathLike | Iterable[ImageSource | tuple[ImageSource, float]],
+        *,
+        fps: float | Fraction | None = None,
+        **options: Any,
+    ) -> Iterator[Scene]:
+        """A scene for each frame of a video file, a folder of frames, or an iterator, which may be endless.
+
+        An iterator gives images, `fps` a second (15 by default), or (image, seconds) pairs, and is never
+        read ahead. `options` are those of `live`. A damaged file raises after its last good frame.
+        """
+        parser, rate, faults = self.live(**options), frame_rate(fps), list[str]()
+        if isinstance(video, str | os.PathLike):
+            frames = prefetched(single_clip(Path(video), rate).frames(faults))
+            video = ((frame.image, float(frame.time)) for frame in frames)
+        for number, item in enumerate(video):
+            yield parser.push(*item) if isinstance(item, tuple) else parser.push(item, float(number / rate))
+        if faults:
+            raise WildsegError(faults[0])
+
+    def live(
+        self,
+        *,
+        every_frame: bool = False,
+        tta: bool = False,
+        known_only: bool = False,
+        complete: bool = False,
+        ignore: ImageSource | None = None,
+    ) -> VideoParser:
+        """For frames that arrive one at a time: `scene = live.push(frame, seconds)`.
+
+        The network runs on key frames, or with `every_frame` on all. Other options are those of `segment`.
+        """
+        options = merge_options(known_only, complete, ignore)
+        return VideoParser(
+            lambda frame: self._observe(frame, tta), self.classes, self.thresholds, options, every_frame
+        )
 
     def evidence(self, photo: np.ndarray, *, tta: bool = False) -> Evidence:
         """The soft output for an (H, W, 3) uint8 RGB array: what `segment` merges."""
-        opinions = (self._opinion(member, photo, tta) for member in range(len(self._members)))
+        thresholds = [self.thresholds, *(member.spec.thresholds for member in self._members[1:])]
+        pairs = zip(self.readers(), thresholds, strict=True)
+        opinions = (opinion(reader, photo, TTA_VIEWS if tta else PLAIN_VIEWS, own) for reader, own in pairs)
         return next(opinions) if len(self._members) == 1 else fuse(opinions, self.classes, self._ensemble)
 
     def readers(self) -> "list[Reader]":
@@ -74,27 +124,25 @@ class Model:
         """Changes with anything that changes the results."""
         return digest([member.fingerprint() for member in self._members], self._ensemble, self.thresholds)
 
-    def _opinion(self, member: int, photo: np.ndarray, tta: bool) -> Evidence:
-        reader = self.readers()[member]
-        thresholds = self._members[member].spec.thresholds if member else self.thresholds
-
-        def view(pixels: np.ndarray, scale: float) -> Evidence:
-            reading = reader.read(pixels, scale)
-            objects = reading.objects(reading.candidates(), thresholds)
-            finds_unknowns = reader.method != "supervised" and bool(reader.classes.things)
-            return Evidence(reading.pixels, objects, reader.classes, finds_unknowns)
-
-        def views() -> Iterator[Evidence]:
-            mirror_image = np.ascontiguousarray(photo[:, ::-1])
-            for scale in TTA_SCALES:
-                yield view(photo, scale)
-                yield mirrored(view(mirror_image, scale))
-
-        return fuse(views(), reader.classes) if tta else view(photo, 1.0)
+    def _observe(self, frame: np.ndarray, tta: bool) -> tuple[Evidence, np.ndarray]:
+        """Also the objects that fall just short, since a track outlasts a dip in its score."""
+        if tta or len(self._members) > 1:  # a fused object has already won a vote
+            evidence = self.evidence(frame, tta=tta)
+            return evidence, np.ones(len(evidence.objects), bool)
+        full = self.thresholds
+        evidence = opinion(self.readers()[0], frame, PLAIN_VIEWS, full.relaxed())
+        objects = evidence.objects
+        return evidence, objects.scores >= np.where(
+            objects.class_indices == UNKNOWN_INDEX, full.objectness, full.known
+        )
 
     def __repr__(self) -> str:
         names = " + ".join(member.folder.name for member in self._members)
         return f"<wildseg.Model {names}: {len(self.classes.known)} known classes>"
+
+
+def merge_options(known_only: bool, complete: bool, ignore: ImageSource | None) -> MergeOptions:
+    return MergeOptions(known_only, complete, None if ignore is None else IgnoreMask(ignore))
 
 
 def load(model: ModelNames = DEFAULT_MODEL, *, ensemble: str = "mean", device: str | None = None) -> Model:

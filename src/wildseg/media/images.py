@@ -104,7 +104,8 @@ def _from_array(array: np.ndarray) -> np.ndarray:
     if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)):
         raise WildsegError(f"an image array must be (H, W, 3) uint8 RGB, not {array.shape} {array.dtype}")
     _check_size("the array", *array.shape[:2])
-    return _as_viewed(Image.fromarray(array))
+    # A copy either way: a camera may fill the same buffer again.
+    return array.copy() if array.shape[2:] == (3,) else _as_viewed(Image.fromarray(array))
 
 
 def _as_viewed(image: Image.Image) -> np.ndarray:

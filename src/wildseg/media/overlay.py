@@ -37,7 +37,7 @@ def draw_overlay(scene: Scene) -> Image.Image:
     for segment, _, mask in sorted(
         patches, key=lambda p: (not p[0].is_unknown, not p[0].isthing, -p[0].area)
     ):
-        _label(overlay, mask, segment, unit, taken)
+        _label(overlay, mask, segment, _caption(segment, scene), unit, taken)
     return overlay
 
 
@@ -64,7 +64,7 @@ def _fill(pixels: np.ndarray, mask: np.ndarray, segment: Segment, unit: float) -
         height, width = mask.shape
         for x in range(0, height + width, round(11 * unit)):
             cv2.line(tinted, (x, 0), (x - height, height), _WHITE, max(round(unit), 1), cv2.LINE_AA)
-    np.copyto(pixels, tinted, where=mask.view(bool)[..., None])
+    cv2.copyTo(tinted, mask, pixels)
 
 
 def _outline(
@@ -78,9 +78,17 @@ def _outline(
     cv2.drawContours(canvas, contours, -1, colour if segment.isthing else _WHITE, thickness, cv2.LINE_AA)
 
 
-def _label(overlay: Image.Image, mask: np.ndarray, segment: Segment, unit: float, taken: list[Box]) -> None:
+def _caption(segment: Segment, scene: Scene) -> str:
+    name = " ".join(segment.name.split())[:_MAX_LABEL_LENGTH]
+    if segment.isthing and scene.time is not None:
+        return f"{name} {segment.id}"
+    return "unknown ?" if segment.is_unknown else name
+
+
+def _label(
+    overlay: Image.Image, mask: np.ndarray, segment: Segment, text: str, unit: float, taken: list[Box]
+) -> None:
     """Deep inside the segment, or beside a small one; left out where every place is taken."""
-    text = "unknown ?" if segment.is_unknown else " ".join(segment.name.split())[:_MAX_LABEL_LENGTH]
     size = round((13 if segment.isthing else 12) * unit)
     font = label_font(size, bold=segment.isthing)
     width, height = font.getlength(text) + 0.7 * size, 1.45 * size

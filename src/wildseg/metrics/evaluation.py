@@ -12,6 +12,7 @@ from wildseg.metrics.matching import Match, match_segments
 from wildseg.metrics.report import Report, make_report
 from wildseg.metrics.runs import Run
 from wildseg.metrics.semantic import SemanticTally
+from wildseg.metrics.tubes import TubeTally
 from wildseg.progress import progress_bar
 
 
@@ -24,7 +25,7 @@ def evaluate(
     split: str = "val",
     resamples: int = 1000,
 ) -> Report:
-    """PQ, SQ and RQ for panoptic predictions; mIoU and video consistency where either side is class masks.
+    """PQ, SQ and RQ for panoptic predictions; mIoU for class masks and videos; VC, VPQ and STQ for videos.
 
     `unknown` pools classes into one unknown class. `baseline` is a second run, compared image by image.
     `resamples` draws of the images give 95% intervals for PQ.
@@ -36,7 +37,9 @@ def evaluate(
     if not is_panoptic and (baseline is not None or hidden.hidden):
         raise WildsegError("--baseline and --unknown need panoptic predictions, not class-index PNGs")
     known = dataset.classes.without(hidden.hidden).known
-    is_semantic = not is_panoptic or dataset.samples[0].label_format == "classes"
+    first = dataset.samples[0]
+    is_semantic = not is_panoptic or first.label_format == "classes" or first.video is not None
+    tubes = TubeTally(known, hidden)
     pixels, matches = SemanticTally(known), [list[list[Match]]() for _ in runs]
     with progress_bar() as bar:
         for place, sample in enumerate(bar.track(dataset.samples, description="Scoring")):
@@ -50,10 +53,15 @@ def evaluate(
                 found.append(match_segments(labels, scene, hidden) if is_panoptic else [])
             if is_semantic:
                 pixels.add(labels.scene.class_map(known), scenes[0].class_map(known), sample.video)
+            if is_panoptic and sample.video is not None:
+                tubes.add(labels.scene, scenes[0], sample.video)
+    semantic = pixels.scores() if is_semantic else None
+    if semantic and semantic.totals:
+        semantic.totals.update(tubes.scores(pixels.stq_miou()))
     other = matches[1] if baseline is not None else None
     report = make_report(matches[0], other, dataset.classes, hidden, resamples * is_panoptic)
     return replace(
         report,
         classes=report.classes if is_panoptic else {},
-        semantic=pixels.scores() if is_semantic else None,
+        semantic=semantic,
     )

@@ -1,5 +1,6 @@
 """Match one image's predicted segments with its true ones, by panopticapi's rules."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,17 +30,30 @@ class Match:
 
 def match_segments(truth: Labels, prediction: Scene, split: Split) -> list[Match]:
     """Classes pair by name, with the hidden ones pooled as unknown. Excused predictions are left out."""
-    true, predicted = truth.scene.segments, prediction.segments
+    overlaps = count_overlaps(truth.scene, prediction)
+    return match_overlaps(
+        truth.scene.segments, prediction.segments, overlaps, split, truth.labels_background, truth.boxed_ids
+    )
+
+
+def match_overlaps(
+    true: Sequence[Segment],
+    predicted: Sequence[Segment],
+    overlaps: np.ndarray,
+    split: Split,
+    labels_background: bool = True,
+    boxed_ids: Collection[int] = (),
+) -> list[Match]:
+    """The same for segments of any shape, such as tubes through a video, from their `count_overlaps`."""
     true_names = np.array([pooled_name(segment, split) for segment in true], object)
     predicted_names = np.array([pooled_name(segment, split) for segment in predicted], object)
-    overlaps = _overlaps(truth.scene, prediction)
     shared, areas, on_void = overlaps[1:, 1:], overlaps[:, 1:].sum(axis=0), overlaps[0, 1:]
-    if not truth.labels_background:
+    if not labels_background:
         # The known objects are all labelled, so only an unknown one can be right on the unlabelled area.
         on_void = on_void * (predicted_names == UNKNOWN_NAME)
     ious = shared / np.maximum(overlaps[1:].sum(axis=1)[:, None] + areas - shared - on_void, 1)
     for row, segment in enumerate(true):
-        if segment.id in truth.boxed_ids and predicted:
+        if segment.id in boxed_ids and predicted:
             ious[row] = box_iou(np.array([segment.xyxy]), np.array([other.xyxy for other in predicted]))[0]
 
     matches, missed, unmatched = [], dict(enumerate(true)), dict(enumerate(predicted))
@@ -63,7 +77,7 @@ def pooled_name(segment: Segment, split: Split) -> str:
     return UNKNOWN_NAME if segment.name in split.unknown or segment.name in split.unseen else segment.name
 
 
-def _overlaps(truth: Scene, prediction: Scene) -> np.ndarray:
+def count_overlaps(truth: Scene, prediction: Scene) -> np.ndarray:
     """(1 + true segments, 1 + predicted segments) pixel counts; row and column 0 are void."""
     shape = (len(truth.segments) + 1, len(prediction.segments) + 1)
     pairs = truth.positions().astype(np.intp) * shape[1] + prediction.positions()

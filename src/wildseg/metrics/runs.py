@@ -10,8 +10,8 @@ from wildseg.datasets.coco import read_coco
 from wildseg.datasets.label_images import Legend, read_class_mask
 from wildseg.datasets.labels import read_labels
 from wildseg.datasets.mask_folders import CLASS_FILE, read_class_list
-from wildseg.datasets.results import RESULTS_FILE
-from wildseg.datasets.samples import Dataset, Sample
+from wildseg.datasets.results import RESULTS_FILE, result_files
+from wildseg.datasets.samples import Dataset, Sample, joined
 from wildseg.datasets.splits import Split
 from wildseg.errors import WildsegError
 from wildseg.media.folders import find_images
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 # Names come before ids: `segment` makes its ids from file names, and cannot know the truth's own.
 _IMAGE_KEYS: tuple[Callable[[Sample], object], ...] = (
     lambda sample: PurePosixPath(sample.file_name).with_suffix(""),
+    lambda sample: (sample.video, PurePosixPath(sample.file_name).stem),
     lambda sample: PurePosixPath(sample.file_name).stem,
     lambda sample: sample.image_id,
 )
@@ -31,13 +32,10 @@ class Run:
     """COCO panoptic results, or a folder of class-index PNGs."""
 
     def __init__(self, path: Path, truth: Dataset, hidden: Split) -> None:
-        listing = path / RESULTS_FILE if path.is_dir() else path
-        self.is_panoptic = listing.exists() or not path.is_dir()
-        run = (
-            read_coco(listing, fallback_classes=truth.classes)
-            if self.is_panoptic
-            else _read_indices(path, truth)
-        )
+        listings = result_files(path) if path.is_dir() else [path]
+        self.is_panoptic = bool(listings)
+        parts = [read_coco(listing, fallback_classes=truth.classes) for listing in listings]
+        run = joined(parts, id) if parts else _read_indices(path, truth)
         if any(sample.label_format == "instances" for sample in run.samples):
             raise WildsegError(f"{run.source}: predictions must be in COCO's panoptic format")
         self._classes = run.classes.known
@@ -72,7 +70,7 @@ def _read_indices(folder: Path, truth: Dataset) -> Dataset:
         for path in find_images(folder)
         if path.suffix.lower() == ".png"
     }
-    if not names or (folder / "panoptic").is_dir():
+    if not names or any(path.parent.name == "panoptic" for path in names):
         raise WildsegError(f"{folder}: has no {RESULTS_FILE}; if `segment` was interrupted, run it again")
     samples = (
         Sample(name, path, "classes", path, (), None, {"file_name": name}, legend)

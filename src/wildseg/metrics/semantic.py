@@ -11,7 +11,7 @@ WINDOWS = (8, 16)
 
 @dataclass(frozen=True)
 class SemanticScores:
-    """Percentages. `totals` has those of miou, weighted_iou, pixel_accuracy, vc8 and vc16 that apply."""
+    """Percentages. `totals` has what applies of miou, weighted_iou, pixel_accuracy, vc8, vc16, vpq, stq."""
 
     totals: dict[str, float]
     class_iou: dict[str, float | None]  # None for a class with no true pixel
@@ -32,6 +32,13 @@ class SemanticTally:
         self._shared += np.bincount(truth[truth == prediction], minlength=size)
         if video is not None:
             self._consistency.add(truth, prediction, video)
+
+    def stq_miou(self) -> float:
+        """From 0 to 1, over every class that either side has. Predicted void is one more class, of IoU 0."""
+        unions = self._predicted + self._true - self._shared
+        shared = np.concatenate([[0], self._shared[1:]])
+        unions[0] = self._predicted[0]
+        return float((shared[unions > 0] / unions[unions > 0]).mean())
 
     def scores(self) -> SemanticScores:
         true, predicted, shared = self._true[1:], self._predicted[1:], self._shared[1:]

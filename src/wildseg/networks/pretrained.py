@@ -25,23 +25,28 @@ def load_timm_stages(name: str, stages: tuple[int, ...]) -> Any:
     return load_timm(name, features_only=True, out_indices=stages)
 
 
-def load_transformers(class_name: str, name: str) -> Any:
-    import transformers
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
     from transformers.utils import logging
 
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        with _opened(name) as folder:
-            model_class = getattr(transformers, class_name)
-            model, report = model_class.from_pretrained(
-                folder, use_safetensors=True, local_files_only=True, output_loading_info=True
-            )
+        yield
     finally:
         logging.set_verbosity(verbosity)
         if had_bars:
             logging.enable_progress_bar()
+
+
+def load_transformers(class_name: str, name: str) -> Any:
+    import transformers
+
+    with quiet_transformers(), _opened(name) as folder:
+        model, report = getattr(transformers, class_name).from_pretrained(
+            folder, use_safetensors=True, local_files_only=True, output_loading_info=True
+        )
     if report["missing_keys"]:
         raise WildsegError(f"{name}: these are not the weights of a {class_name}")
     return model

@@ -1,6 +1,6 @@
 """The dual decision: known if a class claims it, unknown if none does and it is an object all the same."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -27,6 +27,11 @@ class Thresholds:
     stuff_share: Share = 0.0  # and as a share of the image
     stuff_odds: Annotated[float, Range(1)] = 1.0  # above 1, stuff is painted again at the end, favoured so
     small_first: Amount = 0.0  # in the merge's order, the score that an object loses for each e-fold of area
+
+    def relaxed(self) -> "Thresholds":
+        """For doubtful objects too. The same candidates count as rejected."""
+        known = min(max(self.known / 2, self.reject + 1e-3), self.known)
+        return replace(self, known=known, objectness=0.7 * self.objectness if self.objectness < 1 else 1.0)
 
 
 @dataclass(frozen=True, eq=False)

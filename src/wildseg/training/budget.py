@@ -3,7 +3,12 @@
 import time
 from dataclasses import dataclass
 
+from wildseg.errors import WildsegError
 from wildseg.training.recipe import Schedule
+
+
+class OutOfTime(WildsegError):
+    pass
 
 
 @dataclass

@@ -4,20 +4,26 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from wildseg.classes import ClassTable
+from wildseg.datasets.labels import IGNORED_ID, Labels, check_same_size, read_labels
 from wildseg.datasets.layouts import open_dataset
 from wildseg.datasets.samples import Dataset, Sample
 from wildseg.datasets.splits import Split, SplitSpec, parse_split
 from wildseg.datasets.tables import remapped_to_vspw
 from wildseg.errors import WildsegError
 from wildseg.files import PathLike, digest
+from wildseg.media.images import upright_size_hw
+from wildseg.scene import VOID_ID
 from wildseg.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
 _HELD_OUT_PER_MINUTE = 12  # more would spend a short run on scoring
+_COUNTED_IMAGES = 500
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,15 @@ class Corpus:
     training: tuple[Sample, ...]
     epoch: tuple[int, ...]  # indices into `training`; those of small data sets repeat
     held_out: tuple[Sample, ...]
+    labelled: int  # so many of `training` come first, and have true labels; a model labelled the rest
+
+    def with_pseudo_labels(self, samples: Sequence[Sample], labelled_share: float) -> "Corpus":
+        """The true labels repeat until they make up at least their share of an epoch."""
+        repeats = math.ceil(labelled_share * len(samples) / ((1 - labelled_share) * len(self.epoch)))
+        added = range(len(self.training), len(self.training) + len(samples))
+        return replace(
+            self, training=(*self.training, *samples), epoch=(*self.epoch * max(repeats, 1), *added)
+        )
 
     @property
     def has_only_boxes(self) -> bool:
@@ -36,6 +51,14 @@ class Corpus:
             for sample in self.training
             for annotation in sample.annotations
         )
+
+    def check_suits(self, recipe: Recipe) -> None:
+        if self.split.hidden and recipe.network.detector:
+            raise WildsegError(
+                "--unknown cannot hide classes from a recipe's detector, which was trained on them"
+            )
+        if recipe.network.has_queries and self.has_only_boxes:
+            raise WildsegError("Mask2Former learns from masks, and no object in the data has one")
 
     def fingerprint(self) -> str:
         samples = (*self.training, *self.held_out)
@@ -74,7 +97,25 @@ def gather_corpus(sources: Sequence[PathLike], part: str, unknown: SplitSpec, re
         training += kept
     if not training:
         raise WildsegError("no image is left to train on; lower validation.share")
-    return Corpus(classes, split, tuple(training), tuple(epoch), tuple(held_out))
+    return Corpus(classes, split, tuple(training), tuple(epoch), tuple(held_out), len(training))
+
+
+def training_labels(sample: Sample, corpus: Corpus, recipe: Recipe) -> Labels:
+    labels = read_labels(sample)
+    check_same_size(sample, labels, upright_size_hw(sample.image_path))
+    if recipe.classes:  # an unmatched pixel is no void: it may belong to a class of the table
+        labels.scene.ids[labels.scene.ids == VOID_ID] = IGNORED_ID
+        return replace(labels, labels_background=True)
+    # With no stuff class, the background is unlabelled whatever the format.
+    return labels if corpus.classes.stuff else replace(labels, labels_background=False)
+
+
+def stuff_pixel_counts(corpus: Corpus, recipe: Recipe) -> np.ndarray:
+    """(S,), over an even sample of the training images."""
+    counts: Counter[str] = Counter()
+    for sample in corpus.training[:: math.ceil(len(corpus.training) / _COUNTED_IMAGES)]:
+        counts.update({s.name: s.area for s in training_labels(sample, corpus, recipe).scene.segments})
+    return np.array([counts[category.name] for category in corpus.classes.stuff])
 
 
 def _usable(dataset: Dataset, recipe: Recipe) -> list[Sample]:
@@ -90,7 +131,9 @@ def _usable(dataset: Dataset, recipe: Recipe) -> list[Sample]:
 
 def _hold_out(samples: list[Sample], recipe: Recipe) -> list[Sample]:
     """By a hash of the file name, so that the seed changes nothing. A rare class keeps its images."""
-    wanted = min(int(recipe.validation.share * len(samples)), recipe.validation.max_images)
+    share = recipe.validation.share
+    least = min(2, len(samples) // 4) if share else 0  # one image alone is a poor judge
+    wanted = min(max(int(share * len(samples)), least), recipe.validation.max_images)
     if recipe.schedule.minutes:
         wanted = min(wanted, math.ceil(_HELD_OUT_PER_MINUTE * recipe.schedule.minutes))
     images_left = Counter(name for sample in samples for name in _class_names(sample))

@@ -3,7 +3,7 @@
 import itertools
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -11,19 +11,17 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from wildseg.datasets.labels import IGNORED_ID, Labels, check_same_size, read_labels
+from wildseg.datasets.labels import Labels
 from wildseg.datasets.samples import Sample
 from wildseg.errors import WildsegError
-from wildseg.inference.box_reader import BoxReader, BoxReading
-from wildseg.inference.reader import Reader, Reading
-from wildseg.media.images import read_image, upright_size_hw
-from wildseg.networks.inputs import resized
+from wildseg.inference.box_reader import BoxReader
+from wildseg.inference.reader import Reader
+from wildseg.media.images import read_image
 from wildseg.networks.panoptic_fpn import Features
 from wildseg.networks.quick.trunk import mirrored
 from wildseg.openset.methods import View
-from wildseg.scene import VOID_ID
 from wildseg.training.augmentation import augment
-from wildseg.training.corpus import Corpus
+from wildseg.training.corpus import Corpus, training_labels
 from wildseg.training.feature_cache import FeatureCache
 from wildseg.training.recipe import Recipe
 from wildseg.training.targets import Targets, make_targets
@@ -57,7 +55,11 @@ class Examples(Dataset[Example | WildsegError]):
         random = np.random.default_rng(seed)
         flip = sampling.flip and bool(random.random() < 0.5)
         if self.cache:
-            size_hw, targets = self._remembered(index)
+            # Each zoom costs an image one more pass of the trunk, which only small data can afford.
+            is_zoomed = index < self.corpus.labelled <= sampling.zoom_images
+            size_hw, targets = self._remembered(
+                index, float(random.choice(sampling.zooms)) if is_zoomed else 1.0
+            )
             padded_width = targets.semantic.shape[1] * self.reader.network.label_stride
             # Cached features are mirrored with their padding, which must not end up on the left.
             flip = flip and padded_width == size_hw[1]
@@ -71,27 +73,16 @@ class Examples(Dataset[Example | WildsegError]):
 
     def features(self, example: Example) -> Features:
         if example.image is None:
-            features = self._cached_features(self.corpus.training[example.view.sample], example.view.size_hw)
+            assert self.cache and isinstance(self.reader, BoxReader)
+            path = self.corpus.training[example.view.sample].image_path
+            features = self.cache.features(self.reader, path, example.view.size_hw)
             return mirrored(features) if example.view.mirrored else features
         if isinstance(self.reader, BoxReader):
             return self.reader.trunk(example.image)
         return {"image": example.image.to(self.reader.device)}
 
-    def reading(self, reader: Reader, sample: Sample, size_hw: tuple[int, int]) -> Reading:
-        """Of the image as it is, through the cache if there is one."""
-        if not self.cache or not isinstance(reader, BoxReader):
-            return reader.read(read_image(sample.image_path))
-        detections = reader.detect(read_image(sample.image_path)) if reader.detector else None
-        return BoxReading(reader, self._cached_features(sample, size_hw), size_hw, detections)
-
     def labels(self, sample: Sample) -> Labels:
-        labels = read_labels(sample)
-        check_same_size(sample, labels, upright_size_hw(sample.image_path))
-        if self.recipe.classes:  # an unmatched pixel is no void: it may belong to a class of the table
-            labels.scene.ids[labels.scene.ids == VOID_ID] = IGNORED_ID
-            return replace(labels, labels_background=True)
-        # With no stuff class, the background is unlabelled whatever the format.
-        return labels if self.corpus.classes.stuff else replace(labels, labels_background=False)
+        return training_labels(sample, self.corpus, self.recipe)
 
     def batches(self, first_step: int, rank: int, processes: int) -> Iterator[list[Example]]:
         """This process's part of each step's batch, without end."""
@@ -109,15 +100,9 @@ class Examples(Dataset[Example | WildsegError]):
                     raise example
             yield batch
 
-    def _cached_features(self, sample: Sample, size_hw: tuple[int, int]) -> Features:
-        reader, path = self.reader, sample.image_path
-        assert self.cache and isinstance(reader, BoxReader)
-        features = self.cache.get(path, lambda: reader.trunk(resized(read_image(path), size_hw)))
-        return {name: maps.to(reader.device) for name, maps in features.items()}
-
-    def _plain_targets(self, index: int) -> tuple[tuple[int, int], Targets]:
+    def _plain_targets(self, index: int, zoom: float) -> tuple[tuple[int, int], Targets]:
         labels = self.labels(self.corpus.training[index])
-        size_hw = self.recipe.network.size.fit_hw(labels.scene.ids.shape)
+        size_hw = self.recipe.network.size.fit_hw(labels.scene.ids.shape, zoom)
         return size_hw, self._targets(labels, size_hw)
 
     def _targets(self, labels: Labels, size_hw: tuple[int, int]) -> Targets:

@@ -9,7 +9,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from wildseg.files import atomic, digest, stamp
-from wildseg.networks.config import NetworkConfig
+from wildseg.inference.box_reader import BoxReader, BoxReading
+from wildseg.inference.reader import Reader, Reading
+from wildseg.inference.views import ImageView
+from wildseg.media.images import read_image, upright_size_hw
+from wildseg.networks.inputs import resized
 from wildseg.networks.panoptic_fpn import Features
 
 
@@ -19,15 +23,22 @@ class FeatureCache:
     Images that do not fit are computed each time. The bound shrinks to half of the free disk.
     """
 
-    def __init__(self, folder: Path, config: NetworkConfig, max_bytes: float, *, writers: int = 1) -> None:
+    def __init__(self, folder: Path, max_bytes: float, *, writers: int = 1) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
-        self._trunk_key = (config.backbone, config.detail, config.size)
         used = sum(path.stat().st_size for path in folder.glob("*.features"))
         self._room = min(max_bytes - used, shutil.disk_usage(folder).free / 2) / writers
 
-    def get(self, image_path: Path, compute: Callable[[], Features]) -> Features:
-        path = self.folder / f"{digest(self._trunk_key, stamp(image_path))}.features"
+    def features(
+        self, reader: BoxReader, image_path: Path, size_hw: tuple[int, int], mirrored: bool = False
+    ) -> Features:
+        key = digest(reader.config.backbone, reader.config.detail, stamp(image_path), size_hw, mirrored)
+        view = ImageView(is_mirrored=mirrored)
+        features = self.get(key, lambda: reader.trunk(resized(view.of(read_image(image_path)), size_hw)))
+        return {name: maps.to(reader.device) for name, maps in features.items()}
+
+    def get(self, key: str, compute: Callable[[], Features]) -> Features:
+        path = self.folder / f"{key}.features"
         with suppress(OSError, SafetensorError):  # absent or damaged
             return load_file(path)
         features = compute()
@@ -40,3 +51,14 @@ class FeatureCache:
             except (OSError, SafetensorError):  # a full disk only ends the caching
                 self._room = 0
         return features
+
+
+def cached_reading(reader: Reader, image_path: Path, view: ImageView, cache: FeatureCache | None) -> Reading:
+    """Through the cache, if there is one and the network has a frozen trunk."""
+    if not cache or not isinstance(reader, BoxReader) or reader.config.architecture != "quick":
+        return reader.read(view.of(read_image(image_path)), view.scale)
+    size_hw = reader.config.size.fit_hw(upright_size_hw(image_path), view.scale)
+    detections = reader.detect(view.of(read_image(image_path)), view.scale) if reader.detector else None
+    return BoxReading(
+        reader, cache.features(reader, image_path, size_hw, view.is_mirrored), size_hw, detections
+    )

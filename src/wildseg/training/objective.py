@@ -91,6 +91,9 @@ class Objective(nn.Module):
     def _rois(self, image: Dense, target: Targets, void: VoidMap, view: View) -> Rois:
         sampling = self.recipe.sampling
         proposals = image.proposals.best(view.size_hw, sampling.proposals, sampling.proposal_pool)
+        if target.ignored is not None:
+            counted = ~VoidMap(target.ignored, void.stride).mostly_covers(proposals[0])
+            proposals = proposals[0][counted], proposals[1][counted]
         labelled = Rois.of(target.boxes_xyxy, Role.FOREGROUND, target.class_indices)
         truth = Rois.cat([labelled, *self.method.extra_truth(view, target.boxes_xyxy.device)])
         return Rois.cat(
@@ -100,9 +103,13 @@ class Objective(nn.Module):
     def _proposal_losses(
         self, images: list[Dense], targets: list[Targets], voids: list[VoidMap]
     ) -> dict[str, Tensor]:
+        unsure = [
+            void if target.ignored is None else VoidMap(void.void | target.ignored, void.stride)
+            for target, void in zip(targets, voids, strict=True)
+        ]
         sums = [
             torch.stack(self.network.proposal_loss(image.proposals, target.boxes_xyxy, void.mostly_covers))
-            for image, target, void in zip(images, targets, voids, strict=True)
+            for image, target, void in zip(images, targets, unsure, strict=True)
         ]
         totals = torch.stack(sums).sum(dim=0)
         score, box = (totals[:2] / totals[2].clamp(min=1)).clamp(max=_MAX_PROPOSAL_LOSS)

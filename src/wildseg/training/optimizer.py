@@ -38,7 +38,7 @@ def build_optimizer(
     if schedule.optimizer == "sgd":
         return torch.optim.SGD(listed, momentum=0.9)
     if schedule.optimizer == "adamw":
-        return torch.optim.AdamW(listed, betas=(0.9, 0.999))
+        return torch.optim.AdamW(listed, betas=(0.9, 0.999), fused=True)
     return Muon(
         listed, momentum=0.9, nesterov=True, ns_steps=4, adjust_lr_fn="match_rms_adamw", betas=(0.9, 0.98)
     )

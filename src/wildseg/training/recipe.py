@@ -15,6 +15,8 @@ from wildseg.settings import Amount, Count, Positive, Range, Share, from_table, 
 
 _BUILT_IN = Path(__file__).parent.parent / "recipes"
 
+Zoom = Annotated[float, Range(0.1, 4)]
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -40,7 +42,9 @@ class Schedule:
 class Sampling:
     flip: bool = True
     short_sides: tuple[Side, ...] = ()  # drawn at random
-    scale_range: tuple[Annotated[float, Range(0.1, 4)], ...] = ()  # the least and greatest zoom
+    scale_range: tuple[Zoom, ...] = ()  # the least and greatest zoom
+    zooms: tuple[Zoom, ...] = (1.0, 1.4)  # drawn at random; these can be cached
+    zoom_images: Count = 100  # with more labelled images than this, there is no such zoom
     crop: Side | None = None  # by default the network's
     colour_jitter: bool = False
     skip_images_without_objects: bool = False
@@ -51,6 +55,10 @@ class Sampling:
     masks: Positive = 8
     loader_workers: Count | None = None  # by default 4 with CUDA on Linux, and else none
     points: Positive = 12544  # Mask2Former: for each mask's loss
+
+    def __post_init__(self) -> None:
+        if not self.zooms:
+            raise WildsegError("sampling.zooms needs at least one value; [1] turns zooming off")
 
     @property
     def changes_pixels(self) -> bool:
@@ -69,6 +77,22 @@ class Validation:
 
 
 @dataclass(frozen=True)
+class Recycling:
+    scales: tuple[Zoom, ...] = (1.0,)  # the views of an unlabelled image
+    mirrored_scales: tuple[Zoom, ...] = (1.4,)
+    threshold: Share = 0.4  # a pixel whose best class is less likely than this is ignored
+    balance: Share = (
+        0.4  # first round: a stuff class's probability is divided by its labelled share to this power
+    )
+    labelled_share: Annotated[float, Range(0, 0.99)] = 0.25  # of a student's images
+    frames_per_second: Annotated[float, Range(0.001)] = 2.0  # taken from a video
+
+    def __post_init__(self) -> None:
+        if not self.scales and not self.mirrored_scales:
+            raise WildsegError("recycling needs at least one of scales and mirrored_scales")
+
+
+@dataclass(frozen=True)
 class Recipe:
     seed: Count = 0
     start_from: str | None = None  # a model whose class-agnostic heads are the starting point
@@ -79,6 +103,7 @@ class Recipe:
     schedule: Schedule = Schedule()
     sampling: Sampling = Sampling()
     validation: Validation = Validation()
+    recycling: Recycling = Recycling()
     thresholds: Thresholds = field(default_factory=Thresholds)  # where calibration starts
 
 
@@ -102,6 +127,15 @@ def load_recipe(source: PathLike, changes: Mapping[str, Any]) -> Recipe:
             f"recipe {source}: network.crop is for Mask2Former, and takes the place of sampling.crop"
         )
     return recipe
+
+
+def bounded(
+    changes: Mapping[str, Any] | None, minutes: float | None, steps: int | None, seed: int | None
+) -> dict[str, Any]:
+    """`changes` with a command's own options. `steps` alone lifts the recipe's time bound."""
+    options = {"schedule.minutes": minutes, "schedule.steps": steps, "seed": seed}
+    given = {key: value for key, value in options.items() if value is not None}
+    return {**({} if steps is None else {"schedule.minutes": False}), **(changes or {}), **given}
 
 
 def parse_change(text: str) -> tuple[str, Any]:

@@ -1,17 +1,15 @@
 """`train`: from data to a model folder."""
 
-import os
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from wildseg.datasets.splits import SplitSpec
-from wildseg.errors import WildsegError
-from wildseg.files import PathLike
+from wildseg.files import PathLike, as_paths
 from wildseg.training.budget import Budget
 from wildseg.training.corpus import gather_corpus
-from wildseg.training.recipe import load_recipe
+from wildseg.training.recipe import bounded, load_recipe
 
 
 def train(
@@ -34,18 +32,9 @@ def train(
     `changes` sets recipe keys, as in {"method.delta": 0.95}. `cache` keeps frozen features for other runs.
     """
     started = time.monotonic()
-    sources = [data] if isinstance(data, str | os.PathLike) else list(data)
-    overrides = {"schedule.minutes": False} if steps is not None else {}
-    options = {"schedule.minutes": minutes, "schedule.steps": steps, "seed": seed}
-    given = {key: value for key, value in options.items() if value is not None}
-    settings = load_recipe(recipe, {**overrides, **(changes or {}), **given})
-    if unknown is not None and settings.network.detector:
-        raise WildsegError(
-            "--unknown cannot hide classes from a recipe's detector, which was trained on them"
-        )
-    corpus = gather_corpus(sources, split, unknown, settings)
-    if settings.network.has_queries and corpus.has_only_boxes:
-        raise WildsegError("Mask2Former learns from masks, and no object in the data has one")
+    settings = load_recipe(recipe, bounded(changes, minutes, steps, seed))
+    corpus = gather_corpus(as_paths(data), split, unknown, settings)
+    corpus.check_suits(settings)
 
     from wildseg.training.session import run_session  # torch takes seconds: the input is checked first
 

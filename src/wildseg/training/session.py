@@ -15,8 +15,8 @@ from wildseg import __version__
 from wildseg.errors import WildsegError
 from wildseg.files import atomic, digest, write_json
 from wildseg.inference.reader import Reader
-from wildseg.inference.readers import build_reader
-from wildseg.inference.store import SPEC_FILE, WEIGHTS_FILE, ModelSpec, write_spec
+from wildseg.inference.readers import build_reader, load_weights
+from wildseg.inference.store import SPEC_FILE, WEIGHTS_FILE, ModelSpec, open_model, write_spec
 from wildseg.jobs import STATE_FOLDER, claim
 from wildseg.networks.inputs import choose_device
 from wildseg.networks.quick.network import MASK_PATH
@@ -34,9 +34,16 @@ log = logging.getLogger(__name__)
 
 
 def run_session(
-    corpus: Corpus, recipe: Recipe, budget: Budget, out: Path, shared_cache: Path | None, device: str | None
+    corpus: Corpus,
+    recipe: Recipe,
+    budget: Budget,
+    out: Path,
+    shared_cache: Path | None,
+    device: str | None,
+    continues: Path | None = None,
 ) -> None:
-    accelerator = _accelerator(device)
+    """`continues` is a model of the same recipe and classes, all of whose weights are the start."""
+    accelerator = make_accelerator(device)
     is_main = accelerator.is_main_process
     if corpus.split.hidden:  # the starting heads may have seen the hidden classes
         recipe = replace(recipe, start_from=None)
@@ -50,6 +57,8 @@ def run_session(
         spec = ModelSpec(recipe.network, recipe.method, recipe.thresholds, corpus.classes)
         reader = build_reader(spec, accelerator.device)
         inherited = warm_start(reader, recipe.start_from) if recipe.start_from else ()
+        if continues:
+            reader.network.load_state_dict(load_weights(open_model(continues)))
         if corpus.has_only_boxes and inherited:  # nothing would keep the masks true if their input drifted
             for name, parameter in reader.network.named_parameters():
                 parameter.requires_grad_(not name.startswith(MASK_PATH))
@@ -59,9 +68,7 @@ def run_session(
         cache = None
         if recipe.network.architecture == "quick" and not recipe.sampling.changes_pixels:
             bound = 1e9 * recipe.cache_gb
-            cache = FeatureCache(
-                shared_cache or own_cache, recipe.network, bound, writers=accelerator.num_processes
-            )
+            cache = FeatureCache(shared_cache or own_cache, bound, writers=accelerator.num_processes)
         examples = Examples(corpus, recipe, reader, cache)
         trainer = Trainer(examples, accelerator, budget, checkpoint, inherited)
         if is_main:
@@ -78,7 +85,7 @@ def run_session(
         accelerator.wait_for_everyone()
 
 
-def _accelerator(device: str | None) -> Accelerator:
+def make_accelerator(device: str | None) -> Accelerator:
     # Heads go unused in a batch with no masks or no stuff.
     handlers = [
         DistributedDataParallelKwargs(find_unused_parameters=True),
@@ -99,7 +106,8 @@ def _account(
     """How the model was made. It names no path, since models are shared."""
     return {
         "wildseg": __version__,
-        "images": len(corpus.training),
+        "images": corpus.labelled,
+        "model_labelled_images": len(corpus.training) - corpus.labelled,
         "held_out_images": len(corpus.held_out),
         "hidden_classes": sorted(corpus.split.hidden),
         "started_from": Path(recipe.start_from).name if recipe.start_from and inherited else None,

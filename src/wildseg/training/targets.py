@@ -28,11 +28,17 @@ class Targets:
     instances: Tensor  # (h, w) int16: the index of each pixel's object, or IGNORE
     semantic: Tensor  # (h, w) int16: a channel of PixelProbs, or IGNORE
     labels_background: bool  # if not, the void channel stands for all that is unlabelled
+    ignored: Tensor | None = None  # (h, w) bool: where even objects may be missing from the labels
 
     def mirrored(self, width: int) -> "Targets":
         boxes = mirrored_boxes(self.boxes_xyxy, width)
+        ignored = None if self.ignored is None else self.ignored.flip(1)
         return replace(
-            self, boxes_xyxy=boxes, instances=self.instances.flip(1), semantic=self.semantic.flip(1)
+            self,
+            boxes_xyxy=boxes,
+            instances=self.instances.flip(1),
+            semantic=self.semantic.flip(1),
+            ignored=ignored,
         )
 
     def to(self, device: torch.device) -> "Targets":
@@ -58,7 +64,8 @@ def make_targets(labels: Labels, classes: ClassTable, size_hw: tuple[int, int], 
         torch.from_numpy(np.array(t, np.int16)[positions]) for t in (instance_of, channel_of)
     )
 
-    semantic[torch.from_numpy(scene.ids[::stride, ::stride] == IGNORED_ID)] = IGNORE
+    ignored = torch.from_numpy(scene.ids[::stride, ::stride] == IGNORED_ID)
+    semantic[ignored] = IGNORE
 
     boxes = torch.tensor([segment.xyxy for segment in objects], dtype=torch.float32).view(-1, 4)
     has_mask = torch.tensor([segment.id not in labels.boxed_ids for segment in objects], dtype=torch.bool)
@@ -71,4 +78,5 @@ def make_targets(labels: Labels, classes: ClassTable, size_hw: tuple[int, int], 
         padded(instances, SIZE_MULTIPLE // stride, IGNORE),
         padded(semantic, SIZE_MULTIPLE // stride, IGNORE),
         labels.labels_background,
+        padded(ignored, SIZE_MULTIPLE // stride) if classes.things and ignored.any() else None,
     )

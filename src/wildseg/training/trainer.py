@@ -19,12 +19,12 @@ from wildseg.errors import WildsegError, reason
 from wildseg.files import atomic
 from wildseg.networks.inputs import autocast
 from wildseg.progress import progress_bar
-from wildseg.training.budget import Budget
+from wildseg.training.budget import Budget, OutOfTime
 from wildseg.training.curves import Curves, Point
 from wildseg.training.examples import Example, Examples
 from wildseg.training.objective import Objective
 from wildseg.training.optimizer import build_optimizer, rate_factor
-from wildseg.training.validation import validate
+from wildseg.training.validation import headline, validate
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ class Trainer:
                     )
                 bar.update(task, completed=progress, description=f"Training, step {record.step}")
         if not record.step:
-            raise WildsegError("the time ran out before the first step; give more --minutes")
+            raise OutOfTime("the time ran out before the first step; give more --minutes")
         self._log_losses(curves)
         self._validate(curves)
         self._save()
@@ -176,8 +176,7 @@ class Trainer:
             self._best_weights, self.record.best = {}, {}
             return
         self._note(curves, {f"held_out/{name}": score for name, score in scores.items()})
-        headline = ("mIoU", scores["miou"]) if "miou" in scores else ("PQ", scores.get("all_pq", 0))
-        log.info("Step %d: held-out %s %.1f", self.record.step, *headline)
+        log.info("Step %d: held-out %s %.1f", self.record.step, *headline(scores))
         if self.method.ready and scores["merit"] >= self.record.best.get("merit", 0):
             self.record.best = {"step": self.record.step, **scores}
             self._best_weights = {

@@ -1,7 +1,7 @@
 """Score a network on the held-out images, and find its thresholds there."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,15 +12,19 @@ from wildseg.datasets.samples import Sample
 from wildseg.datasets.splits import Split
 from wildseg.evidence import Evidence
 from wildseg.files import digest
+from wildseg.fusion.merge import MergeOptions, is_stuff_kept, merge_evidence
 from wildseg.inference.box_reader import BoxReader
-from wildseg.inference.merge import is_stuff_kept, merge, merge_evidence
 from wildseg.inference.reader import Reader, Reading
+from wildseg.inference.views import ImageView
 from wildseg.metrics.matching import Match, match_segments
 from wildseg.metrics.quality import Tally, quality
 from wildseg.metrics.semantic import SemanticTally
 from wildseg.openset.decision import Candidates, Thresholds
 from wildseg.scene import Segment
+from wildseg.training.corpus import Corpus, training_labels
 from wildseg.training.examples import Examples
+from wildseg.training.feature_cache import cached_reading
+from wildseg.training.recipe import Recipe
 
 _KNOWN = (0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
 _STUFF_SCORES = (0.0, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7)
@@ -38,33 +42,52 @@ class _HeldOut:
     reading: Reading
     reader: Reader
 
-    def matches(self, candidates: Candidates, thresholds: Thresholds, split: Split) -> list[Match]:
-        objects = self.reading.objects(candidates, thresholds)
-        scene = merge(
-            self.reading.pixels, objects, self.reader.classes, thresholds, self.truth.scene.ids.shape
+    def evidence(self, candidates: Candidates, thresholds: Thresholds) -> Evidence:
+        return Evidence(
+            self.reading.pixels, self.reading.objects(candidates, thresholds), self.reader.classes, False
         )
-        found = match_segments(self.truth, scene, split)
-        # Stuff can only be judged where it is labelled.
-        return [match for match in found if self.truth.labels_background or match.segment.isthing]
+
+    def matches(self, candidates: Candidates, thresholds: Thresholds, split: Split) -> list[Match]:
+        return _matches(self.truth, self.evidence(candidates, thresholds), thresholds, split)
 
 
 def validate(examples: Examples, thresholds: Thresholds, in_time: Callable[[], bool]) -> dict[str, float]:
-    """Known-class PQ of the network's own heads, or mIoU if it has no things. `merit` picks checkpoints."""
+    """The scores of the network's own heads."""
     reader, thresholds = examples.reader, replace(thresholds, objectness=1.0)
     if isinstance(reader, BoxReader):
         reader = replace(reader, detector=None)
     held_out = _read(examples, reader, in_time)
-    if not reader.classes.things:
-        return _semantic_scores(held_out, reader.classes, thresholds)
-    tally = Tally(
-        [i.matches(i.reading.candidates(), thresholds, Split()) for i in held_out], reader.classes, Split()
+    return held_out_scores(
+        ((image.truth, image.evidence(image.reading.candidates(), thresholds)) for image in held_out),
+        reader.classes,
+        thresholds,
     )
+
+
+def held_out_scores(
+    images: Iterable[tuple[Labels, Evidence]], classes: ClassTable, thresholds: Thresholds
+) -> dict[str, float]:
+    """Known-class PQ, or mIoU if there are no things. `merit` is what picks checkpoints."""
+    if not classes.things:
+        return _semantic_scores(images, classes, thresholds)
+    tally = Tally([_matches(truth, seen, thresholds, Split()) for truth, seen in images], classes, Split())
     counts = tally.counts()
     scores = {f"{group}_pq": quality(counts[tally.groups[group]])[0] for group in ("all", "things", "stuff")}
     scores["merit"] = _merit(counts[tally.groups["all"]])
     return {name: float(score) for name, score in scores.items() if np.isfinite(score)} | {
         "images": tally.images
     }
+
+
+def headline(scores: dict[str, float]) -> tuple[str, float]:
+    return ("mIoU", scores["miou"]) if "miou" in scores else ("PQ", scores.get("all_pq", 0))
+
+
+def held_out_truth(sample: Sample, corpus: Corpus, recipe: Recipe) -> Labels:
+    """No larger than the network sees it, so that scoring stays quick."""
+    truth = training_labels(sample, corpus, recipe)
+    size_hw = recipe.network.size.fit_hw(truth.scene.ids.shape)
+    return truth.resized(size_hw) if truth.scene.ids.shape[0] > size_hw[0] else truth
 
 
 def calibrate(examples: Examples, start: Thresholds, in_time: Callable[[], bool]) -> Thresholds:
@@ -121,28 +144,31 @@ def calibrate(examples: Examples, start: Thresholds, in_time: Callable[[], bool]
     return result
 
 
+def _matches(truth: Labels, evidence: Evidence, thresholds: Thresholds, split: Split) -> list[Match]:
+    found = match_segments(truth, merge_evidence(evidence, thresholds, truth.scene.ids.shape), split)
+    # Stuff can only be judged where it is labelled.
+    return [match for match in found if truth.labels_background or match.segment.isthing]
+
+
 def _semantic_scores(
-    held_out: Iterator[_HeldOut], classes: ClassTable, thresholds: Thresholds
+    images: Iterable[tuple[Labels, Evidence]], classes: ClassTable, thresholds: Thresholds
 ) -> dict[str, float]:
-    tally, images = SemanticTally(classes.known), 0
-    for image in held_out:
-        reading, truth = image.reading, image.truth.scene
-        evidence = Evidence(reading.pixels, reading.objects(reading.candidates(), thresholds), classes, False)
-        scene = merge_evidence(evidence, thresholds, truth.ids.shape, complete=True)
-        tally.add(truth.class_map(classes.known), scene.class_map(classes.known), None)
-        images += 1
+    tally, count = SemanticTally(classes.known), 0
+    for truth, evidence in images:
+        scene = merge_evidence(evidence, thresholds, truth.scene.ids.shape, MergeOptions(complete=True))
+        tally.add(truth.scene.class_map(classes.known), scene.class_map(classes.known), None)
+        count += 1
     miou = tally.scores().totals.get("miou", 0.0)
-    return {"miou": miou, "merit": miou, "images": images}
+    return {"miou": miou, "merit": miou, "images": count}
 
 
 def _read(examples: Examples, reader: Reader, in_time: Callable[[], bool]) -> Iterator[_HeldOut]:
     reader.network.eval()
     for sample in itertools.takewhile(lambda _: in_time(), examples.corpus.held_out):
-        truth = examples.labels(sample)
-        size_hw = reader.config.size.fit_hw(truth.scene.ids.shape)
-        reading = examples.reading(reader, sample, size_hw)
-        is_large = truth.scene.ids.shape[0] > size_hw[0]
-        yield _HeldOut(sample, truth.resized(size_hw) if is_large else truth, reading, reader)
+        truth = held_out_truth(sample, examples.corpus, examples.recipe)
+        yield _HeldOut(
+            sample, truth, cached_reading(reader, sample.image_path, ImageView(), examples.cache), reader
+        )
 
 
 def _stand_in_matches(image: _HeldOut, start: Thresholds) -> Iterator[tuple[float, list[Match]]]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from wildseg.classes import ClassTable
 from wildseg.networks.config import NetworkConfig, QueryHeadConfig
-from wildseg.networks.pretrained import load_timm, load_transformers
+from wildseg.networks.pretrained import load_timm, load_transformers, quiet_transformers
 from wildseg.networks.queries.backbones import PlainBeit, Swin, TransformersBackbone
 from wildseg.networks.queries.vit_adapter import VitAdapter
 
@@ -88,6 +88,7 @@ def _timm_backbone(config: NetworkConfig, pretrained: bool) -> tuple[nn.Module, 
     return VitAdapter(vit, vit.blocks[0].attn.num_heads, config.drop_path), vit.pretrained_cfg
 
 
+@quiet_transformers()
 def _untrained_decoders(head: QueryHeadConfig, channels: list[int]) -> Any:
     """transformers builds and initialises decoders only within a whole model; its backbone is thrown away."""
     from transformers import Mask2FormerConfig, Mask2FormerForUniversalSegmentation, ResNetConfig

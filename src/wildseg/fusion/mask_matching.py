@@ -12,11 +12,24 @@ _COMPARED_SIZE = 48
 
 
 def match_masks(first: Objects, second: Objects) -> dict[int, int]:
-    """Index in `first` -> index in `second`, one to one, best overlaps first. Classes play no part."""
-    near = np.argwhere(box_iou(first.windows_xyxy, second.windows_xyxy) > _MIN_WINDOW_IOU).tolist()
+    """Index in `first` -> index in `second`. Classes play no part."""
+    ious = mask_ious(first, second)
+    return pair_off(ious * (ious > _MIN_IOU))
+
+
+def mask_ious(first: Objects, second: Objects) -> np.ndarray:
+    """(N, M)."""
+    ious = np.zeros((len(first), len(second)))
+    for row, column in np.argwhere(box_iou(first.windows_xyxy, second.windows_xyxy) > _MIN_WINDOW_IOU):
+        ious[row, column] = _mask_iou(first, row, second, column)
+    return ious
+
+
+def pair_off(affinities: np.ndarray) -> dict[int, int]:
+    """Row -> column, one to one, the greatest affinities first. A pair needs one above 0."""
     partners: dict[int, int] = {}
-    for iou, row, column in sorted(((_mask_iou(first, r, second, c), r, c) for r, c in near), reverse=True):
-        if iou > _MIN_IOU and row not in partners and column not in partners.values():
+    for row, column in sorted(np.argwhere(affinities > 0).tolist(), key=lambda pair: -affinities[*pair]):
+        if row not in partners and column not in partners.values():
             partners[row] = column
     return partners
 

@@ -1,42 +1,42 @@
 """The panoptic merge: known objects, then stuff, then unknown objects."""
 
 import math
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from wildseg.boxes import box_area
 from wildseg.classes import Category, ClassTable
 from wildseg.evidence import THING_CHANNEL, UNKNOWN_INDEX, Evidence, Objects, PixelProbs
 from wildseg.grids import stretch
+from wildseg.media.ignore_mask import IgnoreMask
 from wildseg.openset.decision import Thresholds
 from wildseg.scene import VOID_ID, Scene, Segment, renumber
 
-_MAX_TAKEN_SHARE = 0.5
+_LEAST_FREE_SHARE = 0.5  # of an object's mask
+_HELD_LENIENCY = 0.6  # a video's segment stays while it clears this share of the bars that let it in
+_BLANKED_ID = -1
 
 Region = tuple[slice, slice]
+# Where a segment came from: an object's row, or the negative of a stuff channel.
+Origin = int
+
+
+@dataclass(frozen=True)
+class MergeOptions:
+    known_only: bool = False  # unknown objects stay void
+    complete: bool = False  # they, and all void, get the likeliest stuff
+    ignore: IgnoreMask | None = None  # always void
+
+
+PLAIN = MergeOptions()
 
 
 def merge_evidence(
-    evidence: Evidence,
-    thresholds: Thresholds,
-    size_hw: tuple[int, int],
-    *,
-    known_only: bool = False,
-    complete: bool = False,
+    evidence: Evidence, thresholds: Thresholds, size_hw: tuple[int, int], options: MergeOptions = PLAIN
 ) -> Scene:
-    """`known_only` leaves unknown objects void; `complete` gives them, and all void, the likeliest stuff."""
-    pixels, objects = (
-        evidence.pixels,
-        evidence.objects.known() if known_only or complete else evidence.objects,
-    )
-    if complete:
-        pixels, thresholds = (
-            pixels.favouring_stuff(math.inf),
-            replace(thresholds, stuff_score=0, stuff_pixels=0, stuff_share=0, stuff_odds=1),
-        )
-    return merge(pixels, objects, evidence.classes, thresholds, size_hw)
+    return merge(evidence.pixels, evidence.objects, evidence.classes, thresholds, size_hw, options)[0]
 
 
 def merge(
@@ -45,24 +45,33 @@ def merge(
     classes: ClassTable,
     thresholds: Thresholds,
     size_hw: tuple[int, int],
-) -> Scene:
-    canvas = _Canvas(size_hw)
-    areas = box_area(objects.windows_xyxy) * (objects.mask_probs >= 0.5).mean(axis=(1, 2))
-    order = np.argsort(thresholds.small_first * np.log(areas + 1e-6) - objects.scores, kind="stable")
+    options: MergeOptions = PLAIN,
+    held: Collection[Origin] = (),
+) -> tuple[Scene, list[Origin]]:
+    """A scene whose ids count from 1, and each segment's origin. `held` ones were in the last frame."""
+    if options.complete:
+        pixels = pixels.favouring_stuff(math.inf)
+        thresholds = replace(thresholds, stuff_score=0, stuff_pixels=0, stuff_share=0, stuff_odds=1)
+    canvas = _Canvas(size_hw, options.ignore, held)
+    order = np.argsort(
+        thresholds.small_first * np.log(objects.areas() + 1e-6) - objects.scores, kind="stable"
+    )
     is_unknown = objects.class_indices[order] == UNKNOWN_INDEX
-    for index in order[~is_unknown]:
+    for index in order[~is_unknown].tolist():
         canvas.add_object(objects, index, classes.things[objects.class_indices[index]])
-    canvas.add_stuff(pixels, classes.stuff, thresholds)
-    for index in order[is_unknown]:
+    unknowns = [] if options.known_only or options.complete else order[is_unknown].tolist()
+    if unknowns or thresholds.stuff_odds == 1:
+        canvas.add_stuff(pixels, classes.stuff, thresholds)
+    for index in unknowns:
         canvas.add_object(objects, index, classes.unknown)
     if thresholds.stuff_odds > 1:
         # With every object in place, the blurry rim of "thing" around each can go to the stuff beside it.
         canvas.remove_stuff()
         canvas.add_stuff(pixels.favouring_stuff(thresholds.stuff_odds).smoothed(), classes.stuff, thresholds)
-    return Scene(canvas.ids, tuple(canvas.segments))
+    return Scene(canvas.ids.clip(min=VOID_ID, out=canvas.ids), tuple(canvas.segments)), canvas.origins
 
 
-def is_stuff_kept(score: float, area: int, image_area: int, thresholds: Thresholds) -> bool:
+def is_stuff_kept(score: float, area: float, image_area: int, thresholds: Thresholds) -> bool:
     least_area = max(thresholds.stuff_pixels, thresholds.stuff_share * image_area)
     return area >= least_area and score >= thresholds.stuff_score
 
@@ -70,18 +79,21 @@ def is_stuff_kept(score: float, area: int, image_area: int, thresholds: Threshol
 class _Canvas:
     """Each segment costs work in its own region only, never a full-size mask."""
 
-    def __init__(self, size_hw: tuple[int, int]) -> None:
+    def __init__(self, size_hw: tuple[int, int], ignore: IgnoreMask | None, held: Collection[Origin]) -> None:
         self.ids = np.zeros(size_hw, np.int32)
         self.segments: list[Segment] = []
-        self._scale = np.array(size_hw[::-1] * 2, float)
+        self.origins: list[Origin] = []
+        self._scale, self._ignore, self._held = np.array(size_hw[::-1] * 2, float), ignore, held
+        self._blank()
 
     def add_object(self, objects: Objects, index: int, category: Category) -> None:
         window = objects.windows_xyxy[index] * self._scale
         if region := self._region(window):
             mask = _stretch(objects.mask_probs[index], window, region) >= 0.5
             free = mask & (self.ids[region] == VOID_ID)
-            if free.any() and np.count_nonzero(free) >= (1 - _MAX_TAKEN_SHARE) * np.count_nonzero(mask):
-                self._paint(free, region, category, float(objects.scores[index]))
+            needed = _LEAST_FREE_SHARE * self._leniency(index) * np.count_nonzero(mask)
+            if free.any() and np.count_nonzero(free) >= needed:
+                self._paint(free, region, category, float(objects.scores[index]), index)
 
     def add_stuff(self, pixels: PixelProbs, stuff: tuple[Category, ...], thresholds: Thresholds) -> None:
         coarse_winners = pixels.probs.argmax(axis=0)
@@ -102,15 +114,29 @@ class _Canvas:
             if channel not in (THING_CHANNEL, pixels.void_channel):
                 free = (winners[region] == channel) & (self.ids[region] == VOID_ID)
                 score, area = cv2.mean(best[region], free.view(np.uint8))[0], int(np.count_nonzero(free))
-                if area and is_stuff_kept(score, area, self.ids.size, thresholds):
-                    self._paint(free, region, stuff[channel - 1], score)
+                leniency = self._leniency(-channel)
+                # Scores span a far narrower range than areas.
+                if area and is_stuff_kept(score / leniency**0.2, area / leniency, self.ids.size, thresholds):
+                    self._paint(free, region, stuff[channel - 1], score, -channel)
 
     def remove_stuff(self) -> None:
         things = [segment for segment in self.segments if segment.isthing]
         self.ids = renumber(self.ids, (segment.id for segment in things))
         self.segments = [replace(segment, id=number) for number, segment in enumerate(things, 1)]
+        self.origins = [origin for origin in self.origins if origin >= 0]
+        self._blank()
 
-    def _paint(self, mask: np.ndarray, region: Region, category: Category, score: float) -> None:
+    def _blank(self) -> None:
+        if self._ignore:
+            self.ids[self._ignore.fitted(self.ids.shape)] = _BLANKED_ID
+
+    def _leniency(self, origin: Origin) -> float:
+        return _HELD_LENIENCY if origin in self._held else 1.0
+
+    def _paint(
+        self, mask: np.ndarray, region: Region, category: Category, score: float, origin: Origin
+    ) -> None:
+        self.origins.append(origin)
         segment = Segment(len(self.segments) + 1, category, min(score, 1.0))
         np.copyto(self.ids[region], segment.id, where=mask)
         self.segments.append(segment.measured(mask, region[1].start, region[0].start))

@@ -7,12 +7,11 @@ import numpy as np
 
 from wildseg.classes import ClassTable
 from wildseg.evidence import THING_CHANNEL, UNKNOWN_INDEX, Evidence, Objects, PixelProbs
-from wildseg.grids import stretch, stretch_mask
-from wildseg.inference.mask_matching import match_masks
+from wildseg.fusion.mask_matching import match_masks
+from wildseg.grids import stretch_mask
 
 MODES = ("mean", "max")
 
-_WHOLE = np.array([0.0, 0, 1, 1])
 _MASK_SIZE = 128
 _ROOM = 0.1  # a fused object's window is its first one, with this much more on each side
 
@@ -34,7 +33,7 @@ def fuse(sources: Iterable[Evidence], classes: ClassTable, mode: str = "mean") -
 def mirrored(evidence: Evidence) -> Evidence:
     """The evidence of a mirrored image, as that of the image itself."""
     pixels, objects = evidence.pixels, evidence.objects
-    probs = _resampled(pixels, _covered_hw(pixels))[..., ::-1]
+    probs = pixels.unpadded()[..., ::-1]
     windows = objects.windows_xyxy[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [1, 0, 1, 0]
     objects = replace(
         objects, windows_xyxy=windows, mask_probs=np.ascontiguousarray(objects.mask_probs[..., ::-1])
@@ -49,11 +48,12 @@ class _PixelFusion:
         self._voters = np.zeros(len(classes.stuff) + 2, np.float32)
 
     def add(self, source: Evidence) -> None:
+        own = source.pixels.unpadded(None if self._probs is None else self._probs.shape[1:])
         if self._probs is None:
-            self._probs = np.zeros((len(self._voters), *_covered_hw(source.pixels)), np.float32)
+            self._probs = np.zeros((len(self._voters), *own.shape[1:]), np.float32)
         channels = [THING_CHANNEL, *(self._channels[c.name] for c in source.classes.stuff), -1]
         probs = np.zeros_like(self._probs)
-        probs[channels] = _resampled(source.pixels, (probs.shape[1], probs.shape[2]))
+        probs[channels] = own
         if self._mode == "max":
             np.copyto(self._probs, probs, where=probs.max(axis=0) > self._probs.max(axis=0))
         elif source.classes.stuff or not self._channels:  # a model without stuff calls all of it void
@@ -126,16 +126,3 @@ class _ObjectFusion:
             support.max(axis=1),
             embeddings,
         )
-
-
-def _covered_hw(pixels: PixelProbs) -> tuple[int, int]:
-    height, width = (
-        max(round(side * share), 1)
-        for side, share in zip(pixels.probs.shape[1:], pixels.extent_hw, strict=True)
-    )
-    return height, width
-
-
-def _resampled(pixels: PixelProbs, size_hw: tuple[int, int]) -> np.ndarray:
-    """(C, h, w) over the image alone, without its padding."""
-    return np.stack([stretch(channel, pixels.window_xyxy, _WHOLE, size_hw) for channel in pixels.probs])

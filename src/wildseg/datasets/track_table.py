@@ -1,0 +1,87 @@
+"""What is known of each of a video's segments over time, and tracks.csv."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+from wildseg.classes import Category, ClassTable
+from wildseg.datasets.results import Entry
+from wildseg.files import atomic
+
+TRACKS_FILE = "tracks.csv"
+_COLUMNS = (
+    "id",
+    "class",
+    "category_id",
+    "first_time",
+    "last_time",
+    "frames",
+    "best_frame",
+    "best_time",
+    "score",
+)
+_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+@dataclass(slots=True)
+class _Row:
+    category: Category
+    first_time: float
+    last_time: float = 0.0
+    frames: int = 0
+    best_merit: float = -1.0
+    best_frame: str = ""
+    best_time: float = 0.0
+    score_sum: float = 0.0
+
+
+class TrackTable:
+    """A track's class follows its accumulated evidence, so the last that it had is the settled one."""
+
+    def __init__(self, classes: ClassTable) -> None:
+        self._classes = classes
+        self._rows: dict[int, _Row] = {}
+
+    def add(self, entry: Entry) -> None:
+        time, (height, width) = entry["image"]["time"], entry["size_hw"]
+        for info in entry["segments"]:
+            category = self._classes.by_id[info["category_id"]]
+            row = self._rows.setdefault(info["id"], _Row(category, time))
+            row.category, row.last_time = category, time
+            row.frames, row.score_sum = row.frames + 1, row.score_sum + info["score"]
+            x, y, box_width, box_height = info["bbox"]
+            is_whole = x > 0 and y > 0 and x + box_width < width and y + box_height < height
+            # Large, sure, not cut by the border, and seen by the network itself.
+            merit = info["score"] * info["area"] ** 0.5 * (1 + is_whole) * (1 + entry["image"]["key_frame"])
+            if merit > row.best_merit:
+                row.best_merit, row.best_frame, row.best_time = merit, entry["name"], time
+
+    def settled(self, entry: Entry) -> Entry:
+        segments = [info | {"category_id": self._rows[info["id"]].category.id} for info in entry["segments"]]
+        return entry | {"segments": segments}
+
+    def categories(self) -> list[Category]:
+        return [row.category for row in self._rows.values()]
+
+    def write(self, path: Path) -> None:
+        """Objects only. The mark of UTF-8 is for spreadsheets."""
+        with (
+            atomic(path) as scratch,
+            scratch.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
+        ):
+            table = csv.writer(file)
+            table.writerow(_COLUMNS)
+            table.writerows(
+                (
+                    id, _as_text(row.category.name), row.category.id, row.first_time, row.last_time,
+                    row.frames, _as_text(f"{row.best_frame}.png"), row.best_time,
+                    round(row.score_sum / row.frames, 4),
+                )
+                for id, row in sorted(self._rows.items())
+                if row.category.isthing
+            )  # fmt: skip
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run it as a formula."""
+    return f"'{name}" if name.startswith(_FORMULA_MARKS) else name

@@ -1,0 +1,30 @@
+"""Read a data set in VIPSeg's layout: <split>.txt lists videos, each with a folder of frames and of masks."""
+
+from pathlib import Path
+
+from wildseg.classes import Category, ClassTable
+from wildseg.datasets.label_images import Legend
+from wildseg.datasets.samples import Annotation, Dataset, Sample
+from wildseg.datasets.vspw import frame_samples, read_video_names
+from wildseg.errors import WildsegError, reason
+from wildseg.files import read_json
+
+MASK_FOLDER = "panomasks"
+_CLASS_FILE = "panoVIPSeg_categories.json"
+
+
+def read_vipseg(root: Path, split: str) -> Dataset:
+    path = root / _CLASS_FILE
+    try:
+        categories = [Category.from_coco(entry, isthing=False) for entry in read_json(path)]
+    except (KeyError, TypeError, ValueError) as error:
+        raise WildsegError(f"{path}: each class needs an id, a name and isthing ({reason(error)})") from error
+    annotations = tuple(Annotation(category, category.id + 1) for category in categories)  # 0 is void
+    legend = Legend(frozenset(annotation.id for annotation in annotations))
+    frames = root / ("imgs" if (root / "imgs").is_dir() else "images")  # as shipped, and at 720p
+    samples: list[Sample] = []
+    for video in read_video_names(root, split):
+        samples += frame_samples(
+            video, frames / video, root / MASK_FOLDER / video, "tracks", annotations, legend
+        )
+    return Dataset(root, ClassTable.of(categories), tuple(samples))

@@ -1,0 +1,1 @@
+"""Self-training: members label unlabelled footage together, and then learn from those labels."""

@@ -1,0 +1,1 @@
+"""What holds from frame to frame: motion, key frames, steady probabilities and tracks."""
