@@ -196,7 +196,7 @@ def test_other_backbones_train_and_later_stages_continue(tmp_path, shapes, parts
     )
     changes |= {"start_from": str(first), "schedule.learning_rate": 0}
     second = wildseg.train(shapes, tmp_path / "second", recipe="video-base", steps=1, changes=changes)
-    before, after = (wildseg.load(model).readers()[0].network for model in (first, second))
+    before, after = (wildseg.load(model).members()[0].reader.network for model in (first, second))
     assert torch.equal(before.classifier.weight, after.classifier.weight[1:])  # square is the new row
     assert torch.equal(before.objectness.weight, after.objectness.weight)
     assert wildseg.load(second).segment(np.zeros((37, 201, 3), np.uint8), tta=True).ids.shape == (37, 201)
@@ -222,7 +222,7 @@ def test_a_transformers_checkpoint_gives_its_own_scores(tmp_path):
     assert [(c.id, c.name) for c in model.classes.things] == [(1, "person")]
     pixels = torch.randn(1, 3, 64, 96)
     with torch.no_grad():
-        expected, found = theirs(pixels), model.readers()[0].network(pixels)[-1]
+        expected, found = theirs(pixels), model.members()[0].reader.network(pixels)[-1]
     assert_close(found.class_logits, expected.class_queries_logits[..., [1, 0, 2, 3]])
     assert_close(found.mask_logits, expected.masks_queries_logits)
     assert model.segment(np.zeros((8, 200, 3), np.uint8), complete=True).ids.all()
@@ -239,7 +239,9 @@ def test_training_starts_from_a_transformers_checkpoint(tmp_path, shapes):
     model = wildseg.load(
         wildseg.train(shapes, tmp_path / "model", recipe="fine-tune", steps=1, changes=changes)
     )
-    assert torch.equal(model.readers()[0].network.classifier.weight[3], theirs.class_predictor.weight[1])
+    assert torch.equal(
+        model.members()[0].reader.network.classifier.weight[3], theirs.class_predictor.weight[1]
+    )
 
 
 def test_other_checkpoints_are_refused(parts):

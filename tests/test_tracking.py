@@ -17,7 +17,7 @@ def things(scene):
 def test_ids_hold_and_masks_follow_between_key_frames():
     model, lefts = ColourModel(), range(4, 124, 2)
     scenes = list(model.stream((picture((RED, left, 10), (GREEN, 130 - left, 60)) for left in lefts), fps=30))
-    assert model.calls == 8 and scenes[-1].time == pytest.approx(59 / 30)
+    assert model.calls == 9 and scenes[-1].time == pytest.approx(59 / 30)
     assert all(things(scene) == {"red": 1, "unknown": 3} for scene in scenes)
     for scene, left in zip(scenes, lefts, strict=True):
         assert (scene.ids[10:34, left : left + 24] == 1).mean() > 0.7  # 0.4 if it stood still
@@ -59,8 +59,9 @@ def test_an_object_keeps_its_id_through_a_short_occlusion_but_not_a_long_one():
 
 
 def test_twins_that_pass_each_other_keep_their_ids():
-    frames = (picture((RED, left, 10), (RED, 130 - left, 38)) for left in range(4, 124, 3))
-    assert {(s.ids[20].max(), s.ids[50].min()) for s in ColourModel().stream(frames, fps=30)} == {(3, 2)}
+    lefts = range(4, 124, 3)
+    scenes = ColourModel().stream((picture((RED, x, 10), (RED, 130 - x, 38)) for x in lefts), fps=30)
+    assert {(s.ids[22, x + 12], s.ids[50, 142 - x]) for s, x in zip(scenes, lefts, strict=True)} == {(1, 2)}
 
 
 def test_a_doubtful_sighting_continues_a_track_but_starts_none():
@@ -75,7 +76,7 @@ def test_a_class_follows_the_evidence_and_not_one_frame():
     indices = [UNKNOWN_INDEX, 0, 0, 0, 1, UNKNOWN_INDEX, 0]
     model = ColourModel(lambda call, objects: changed(objects, class_indices=indices[call]))
     scenes = list(model.stream([picture((RED, 40, 40))] * 7, every_frame=True))
-    assert [things(scene) for scene in scenes] == [{"unknown": 2}] + [{"red": 2}] * 6
+    assert [things(scene) for scene in scenes] == [{"unknown": 2}] * 2 + [{"red": 2}] * 5
 
 
 def test_probabilities_are_fused_along_the_motion():

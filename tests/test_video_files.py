@@ -196,7 +196,7 @@ def test_an_interrupted_run_continues_to_the_same_files(tmp_path, monkeypatch, f
     segmented(source, tmp_path / "whole", whole := ColourModel(), **options)
     with pytest.raises(KeyboardInterrupt):
         segmented(source, tmp_path / "out", ColourModel(interrupt), **options)
-    assert {path.suffix for path in outputs(tmp_path / "out")} == {".png"}
+    assert {path.suffix for path in outputs(tmp_path / "out")} <= {".png", ".jpg"}
     for calls in (whole.calls - 5, 0):
         segmented(source, tmp_path / "out", rest := ColourModel(), **options)
         assert outputs(tmp_path / "out") == outputs(tmp_path / "whole") and rest.calls == calls
@@ -242,3 +242,29 @@ def test_the_command_reports_a_cut_off_video(tmp_path, toy_model):
 def test_wrong_options_are_explained(tmp_path, options, message):
     with pytest.raises(WildsegError, match=message):
         segmented(save(tmp_path / "a.png", picture()), tmp_path / "out", **options)
+
+
+def test_the_overlay_plays_in_a_browser_with_its_sound(tmp_path, browser):
+    times = [Fraction(n, 100) for n in (0, 4, 8, 30, 31, 35, 60, 64)]
+    source = write_video(tmp_path / "a.mkv", moving(8, size_hw=(49, 65)), times, sound="libopus")
+    segmented(source, tmp_path / "out")
+    (tmp_path / "out/play.html").write_text("<video muted src='a/overlay.mp4'></video>")
+    page = browser.new_page()
+    page.goto((tmp_path / "out/play.html").as_uri())
+    width, seconds, frames, sound_bytes = page.evaluate(
+        """async () => {
+            const video = document.querySelector("video");
+            await video.play();
+            await new Promise((ended, failed) => { video.onended = ended; video.onerror = failed; });
+            const { videoWidth, duration, webkitDecodedFrameCount, webkitAudioDecodedByteCount } = video;
+            return [videoWidth, duration, webkitDecodedFrameCount, webkitAudioDecodedByteCount];
+        }"""
+    )
+    assert (width, frames) == (66, 8) and seconds == approx(0.68, abs=0.05) and sound_bytes > 0
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.ts"])
+def test_one_frame_can_be_fetched_by_its_time(tmp_path, name):
+    clip = open_clip(write_video(tmp_path / name, [picture(seed=number // 7) for number in range(30)]))
+    for frame in list(clip.frames([]))[::6]:
+        assert np.array_equal(clip.image_at(round(float(frame.time), 6)), frame.image)

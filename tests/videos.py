@@ -33,7 +33,7 @@ class ColourModel(Model):
 
     def __init__(self, edit=lambda call, objects: objects):
         self.classes, self.thresholds = CLASSES, Thresholds(stuff_pixels=0)
-        self.calls, self._edit = 0, edit
+        self.calls, self._edit, self.names = 0, edit, []
 
     def fingerprint(self):
         return "colours"

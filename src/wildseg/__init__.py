@@ -10,6 +10,9 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 if TYPE_CHECKING:
     from wildseg.classes import Category, ClassTable
     from wildseg.datasets.checking import check
+    from wildseg.discovery.discover import discover
+    from wildseg.discovery.review import review
+    from wildseg.discovery.teach import teach
     from wildseg.errors import WildsegError
     from wildseg.evidence import Objects, PixelProbs
     from wildseg.inference.batch import ensemble, segment
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Category", "ClassTable", "Model", "Objects", "PixelProbs", "Scene", "Segment", "WildsegError",
-    "check", "ensemble", "evaluate", "load", "recycle", "segment", "train",
+    "check", "discover", "ensemble", "evaluate", "load", "recycle", "review", "segment", "teach", "train",
 ]  # fmt: skip
 
 # Imported on first use, because torch takes seconds.
@@ -36,10 +39,13 @@ _MODULES = {
     "Segment": "scene",
     "WildsegError": "errors",
     "check": "datasets.checking",
+    "discover": "discovery.discover",
     "ensemble": "inference.batch",
     "evaluate": "metrics.evaluation",
     "load": "inference.model",
     "recycle": "recycling.run",
+    "review": "discovery.review",
+    "teach": "discovery.teach",
     "segment": "inference.batch",
     "train": "training.run",
 }

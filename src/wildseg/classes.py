@@ -9,6 +9,7 @@ from wildseg.errors import WildsegError, unknown_name
 
 UNKNOWN_NAME = "unknown"
 MAX_CLASSES = 10_000
+_MAX_NAME_LENGTH = 100
 
 
 @dataclass(frozen=True, order=True)
@@ -107,3 +108,13 @@ class ClassTable:
     @cached_property
     def by_name(self) -> dict[str, Category]:
         return {category.name: category for category in (self.unknown, *self.known)}
+
+
+def checked_name(name: str) -> str:
+    """For a class that the user adds."""
+    name = name.strip()
+    if not name or len(name) > _MAX_NAME_LENGTH or not name.isprintable() or name.casefold() == UNKNOWN_NAME:
+        raise WildsegError(
+            f"a class needs a name of 1 to {_MAX_NAME_LENGTH} printable letters, other than {UNKNOWN_NAME!r}"
+        )
+    return name

@@ -74,6 +74,16 @@ class Objects:
     def __len__(self) -> int:
         return len(self.scores)
 
+    def __getitem__(self, rows: np.ndarray) -> "Objects":
+        return Objects(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    def boxes_xyxy(self) -> np.ndarray:
+        """(N, 4) around the masks, as shares of the image."""
+        boxes = np.array([cv2.boundingRect((mask >= 0.5).view(np.uint8)) for mask in self.mask_probs], float)
+        corners, sides = np.hsplit(boxes.reshape(-1, 4) / self.mask_probs.shape[-1], 2)
+        starts, spans = self.windows_xyxy[:, :2], self.windows_xyxy[:, 2:] - self.windows_xyxy[:, :2]
+        return np.hstack([starts + corners * spans, starts + (corners + sides) * spans]).clip(0, 1)
+
     def areas(self) -> np.ndarray:
         """(N,), as shares of the image."""
         return box_area(self.windows_xyxy) * (self.mask_probs >= 0.5).mean(axis=(1, 2))

@@ -21,12 +21,7 @@ def claim(folder: Path, job: dict[str, str]) -> Iterator[Path]:
         raise WildsegError(f"{folder}: the output must be a folder, and this is a file")
     if not marker.exists() and visible_entries(folder):
         raise WildsegError(f"{folder}: already holds other files; choose a new or empty folder")
-    state.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(state / "lock", timeout=0).acquire()
-    except Timeout as error:
-        raise WildsegError(f"{folder}: another run is writing there") from error
-    with lock:
+    with exclusive(state / "lock", f"{folder}: another run is writing there"):
         # A run that failed before it made anything leaves the folder free for another job.
         if marker.exists() and visible_entries(folder):
             earlier = read_json(marker)
@@ -39,3 +34,14 @@ def claim(folder: Path, job: dict[str, str]) -> Iterator[Path]:
         for leftover in folder.rglob(f".*{SCRATCH_SUFFIX}"):  # of a run that was killed
             leftover.unlink()
         yield state
+
+
+@contextmanager
+def exclusive(lock_path: Path, refusal: str) -> Iterator[None]:
+    lock_path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(lock_path, timeout=0).acquire()
+    except Timeout as error:
+        raise WildsegError(refusal) from error
+    with lock:
+        yield

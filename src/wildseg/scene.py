@@ -3,11 +3,14 @@
 import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from wildseg.classes import Category
+from wildseg.evidence import PixelProbs
+from wildseg.maps import confidence_map, unknown_score_map
 
 VOID_ID = 0
 
@@ -67,6 +70,7 @@ class Scene:
     segments: tuple[Segment, ...]
     image: np.ndarray | None = field(default=None, repr=False)
     time: float | None = None
+    pixels: PixelProbs | None = field(default=None, repr=False)  # what the maps are made from
 
     def __post_init__(self) -> None:
         if self.ids.ndim != 2 or self.ids.dtype != np.int32:
@@ -93,6 +97,28 @@ class Scene:
         """(H, W) int32: 1 + the place of each pixel's class in `classes`, by name, and 0 for any other."""
         places = {category.name: place for place, category in enumerate(classes, 1)}
         return np.array([0, *(places.get(s.name, 0) for s in self.segments)], np.int32)[self.positions()]
+
+    def confidence(self) -> np.ndarray:
+        """(H, W) float32: an object's score, a stuff pixel's probability, and 0 for void."""
+        return confidence_map(self)
+
+    def unknown_scores(self) -> np.ndarray:
+        """(H, W) float32 from 0 to 1, above 0.5 on unknown objects: how likely nothing known is there."""
+        return unknown_score_map(self)
+
+    def to_supervision(self, *, stuff: bool = False) -> Any:
+        """The objects, and with `stuff` all segments, as supervision's `Detections`. Install it first."""
+        import supervision
+
+        chosen = [segment for segment in self.segments if stuff or segment.isthing]
+        return supervision.Detections(
+            xyxy=np.array([segment.xyxy for segment in chosen], np.float32).reshape(-1, 4),
+            mask=np.array([self.mask(segment) for segment in chosen], bool).reshape(-1, *self.ids.shape),
+            confidence=np.array([segment.score for segment in chosen], np.float32),
+            class_id=np.array([segment.category_id for segment in chosen], int),
+            tracker_id=None if self.time is None else np.array([segment.id for segment in chosen], int),
+            data={"class_name": np.array([segment.name for segment in chosen], str)},
+        )
 
     def draw(self) -> Image.Image:
         """The overlay: tinted, outlined and labelled segments, with unknown objects hatched."""

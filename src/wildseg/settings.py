@@ -18,6 +18,7 @@ class Range(NamedTuple):
 
 Share = Annotated[float, Range(0, 1)]
 Amount = Annotated[float, Range(0)]
+Zoom = Annotated[float, Range(0.1, 4)]
 Count = Annotated[int, Range(0)]
 Positive = Annotated[int, Range(1)]
 

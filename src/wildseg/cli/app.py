@@ -33,6 +33,10 @@ Unknown = Annotated[
         metavar="SPLIT", help="Classes to hide: k5, k10, k20, zero-shot, or names with commas between them."
     ),
 ]
+Results = Annotated[Path, Argument(help="The --out of a `segment` run.")]
+RunModel = Annotated[
+    str | None, Option(help="A built-in name, a model folder or a Hub id.", show_default="the run's")
+]
 ModelFolder = Annotated[Path, Option(help="A new folder for the model. The same command resumes in it.")]
 Seed = Annotated[
     int | None, Option(help="For the first weights, the order and the sampling.", show_default="0")
@@ -90,6 +94,16 @@ def segment(
     save_soft: Annotated[bool, Option("--save-soft", help="Keep the soft outputs, for `ensemble`.")] = False,
     format: Format = "coco",
     known_only: Annotated[bool, Option("--known-only", help="Leave unknown objects void.")] = False,
+    unknown_threshold: Annotated[
+        float | None,
+        Option(
+            help="From 0 to 1: lower gives more unknown objects, and more false ones.",
+            show_default="the model's",
+        ),
+    ] = None,
+    maps: Annotated[
+        bool, Option("--maps", help="Also write each pixel's confidence and unknown score.")
+    ] = False,
     overlays: Annotated[
         bool | None, Option(help="Draw an overlay for each input.", show_default="for coco")
     ] = None,
@@ -112,6 +126,8 @@ def segment(
         save_soft=save_soft,
         format=format,
         known_only=known_only,
+        unknown_threshold=unknown_threshold,
+        maps=maps,
         overlays=overlays,
         split=split,
         device=device,
@@ -266,6 +282,53 @@ def recycle(
     )
     print_rounds(outcome)
     raise typer.Exit(1 if outcome.faults else 0)
+
+
+@app.command()
+def discover(results: Results, model: RunModel = None) -> None:
+    """Group the unknown objects of a run, and draw a contact sheet of the groups."""
+    from wildseg.cli.printing import print_groups
+
+    print_groups(wildseg.discover(results, model=model))
+
+
+@app.command()
+def teach(
+    name: Annotated[str, Argument(help="The new class.")],
+    out: Annotated[Path, Option(help="A new folder for the taught model.")],
+    images: Annotated[list[Path] | None, Argument(help="A few photos of it.", readable=False)] = None,
+    model: Annotated[
+        str | None, Option(help="The model to copy.", show_default="coco, or that of --results")
+    ] = None,
+    box: Annotated[
+        list[str] | None, Option(metavar="X,Y,W,H", help="Where it is: one for each photo.")
+    ] = None,
+    mask: Annotated[list[Path] | None, Option(help="Or a mask of it: one for each photo.")] = None,
+    results: Annotated[
+        Path | None, Option(help="Learn from a group that `discover` found in this run.")
+    ] = None,
+    group: Annotated[int | None, Option(help="That group's number.")] = None,
+) -> None:
+    """Make a model that also knows a new class, from a few examples and with no training."""
+    try:
+        boxes = [[float(number) for number in text.split(",")] for text in box or []]
+    except ValueError as error:
+        raise WildsegError(f"--box takes four numbers, as in 10,20,300,200 ({reason(error)})") from error
+    wildseg.teach(
+        name, images or [], out, model=model, boxes=boxes, masks=mask or [], results=results, group=group
+    )
+    print(printable(f"Saved {out}; use it with --model {out}"))
+
+
+@app.command()
+def review(
+    results: Results,
+    model: RunModel = None,
+    port: Annotated[int, Option(help="On 127.0.0.1.", show_default="any free one")] = 0,
+    browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
+) -> None:
+    """Look through a run, name its unknown objects, and save a taught model or labels."""
+    wildseg.review(results, model=model, port=port, browser=browser)
 
 
 class _ConsoleHandler(logging.Handler):

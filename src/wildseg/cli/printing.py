@@ -11,11 +11,13 @@ from wildseg.progress import printable
 
 if TYPE_CHECKING:
     from wildseg.datasets.checking import DataReport
+    from wildseg.discovery.discover import Discovered
     from wildseg.inference.batch import Summary
     from wildseg.metrics.report import Interval, Report, Score
     from wildseg.recycling.ledger import Recycled
 
 _LISTED_NAMES = 8
+_LISTED_GROUPS = 15
 _SEMANTIC_TITLES = {
     "miou": "mIoU",
     "weighted_iou": "weighted IoU",
@@ -44,6 +46,11 @@ def print_summary(summary: "Summary") -> None:
 def print_report(report: "Report", *, per_class: bool) -> None:
     if report.classes or report.groups:
         _print_panoptic(report, per_class)
+    if report.anomaly:
+        table = _table("", "AP", "FPR95", "anomalies covered", "false objects an image")
+        shares = (_number(report.anomaly.get(key)) for key in ("ap", "fpr95", "covered"))
+        table.add_row(_counted(report.images, "image"), *shares, f"{report.anomaly['false_objects']:.2f}")
+        _print(table)
     if report.semantic:
         if per_class:
             table = _table("class", "IoU")
@@ -108,6 +115,22 @@ def print_rounds(outcome: "Recycled") -> None:
         )
     _print(table)
     _print(f"Saved {outcome.folder}")
+
+
+def print_groups(found: "Discovered") -> None:
+    if not found.groups:
+        _print("There are no unknown objects to group")
+        return
+    table = _table("group", "objects", "mean score", "most typical")
+    for group, score in zip(found.groups[:_LISTED_GROUPS], found.scores, strict=False):
+        title = f"{group.id} {group.name or ''}"
+        table.add_row(
+            printable(title), f"{len(group.objects):,}", f"{score:.2f}", printable(group.objects[0])
+        )
+    _print(table)
+    objects = sum(len(group.objects) for group in found.groups)
+    _print(f"{_counted(objects, 'unknown object')} in {_counted(len(found.groups), 'group')}: {found.json}")
+    _print(f"Contact sheet: {found.sheet}")
 
 
 def print_data_report(report: "DataReport") -> None:

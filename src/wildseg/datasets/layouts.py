@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from wildseg.classes import Category
 from wildseg.datasets import vipseg, vspw
 from wildseg.datasets.coco import read_coco
 from wildseg.datasets.mask_folders import ADE20K_CLASS_FILE, CLASS_FILE, MASK_FOLDER_NAMES, read_mask_folders
@@ -12,6 +13,7 @@ from wildseg.files import PathLike, visible_entries
 
 # COCO's other annotation files, and files of wildseg's own, lie beside the ones that hold segments.
 _NOT_SEGMENTS = ("captions", "person_keypoints", "image_info", "stuff", "classes", "notes")
+NORMAL, ANOMALY = Category(0, "normal", isthing=False), Category(1, "anomaly", isthing=False)
 _ROOT_MARKS = (
     "annotations/panoptic*.json",
     "annotations/instances*.json",
@@ -38,6 +40,16 @@ def is_root(folder: Path) -> bool:
     """Whether a folder is a data set whose label images must not be taken for photos."""
     has_masks = (folder / CLASS_FILE).exists() and any((folder / name).is_dir() for name in MASK_FOLDER_NAMES)
     return has_masks or any(any(folder.glob(mark)) for mark in _ROOT_MARKS)
+
+
+def is_anomaly_set(folder: Path) -> bool:
+    """Images and masks with no list of classes: for scoring, 0 is then normal and 1 an anomaly."""
+    has_list = any(folder.glob("*.json")) or (folder / ADE20K_CLASS_FILE).exists()
+    return (folder / "images").is_dir() and (folder / "masks").is_dir() and not has_list
+
+
+def open_anomaly_set(root: Path) -> Dataset:
+    return read_mask_folders(root / "images", root / "masks", root, [NORMAL, ANOMALY])
 
 
 def _open_root(root: Path, split: str) -> Dataset:

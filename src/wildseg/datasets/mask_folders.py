@@ -16,8 +16,10 @@ ADE20K_CLASS_FILE = "objectInfo150.txt"
 MASK_FOLDER_NAMES = ("masks", "annotations", "labels")
 
 
-def read_mask_folders(image_folder: Path, mask_folder: Path, root: Path) -> Dataset:
-    categories, value_of_colour = read_class_list(root)
+def read_mask_folders(
+    image_folder: Path, mask_folder: Path, root: Path, categories: list[Category] | None = None
+) -> Dataset:
+    categories, value_of_colour = (categories, {}) if categories else read_class_list(root)
     images = {path: path.relative_to(image_folder).with_suffix("") for path in find_images(image_folder)}
     for stem, count in Counter(images.values()).items():
         if count > 1:

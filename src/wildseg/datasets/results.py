@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from wildseg.classes import ClassTable
 from wildseg.datasets.label_images import read_ids, write_ids, write_png
@@ -15,10 +16,13 @@ from wildseg.datasets.mask_folders import CLASS_FILE
 from wildseg.errors import WildsegError, unknown_name
 from wildseg.files import atomic, write_json
 from wildseg.jobs import STATE_FOLDER
+from wildseg.media.crops import crop
 from wildseg.scene import Scene, Segment
 
 FORMAT_VERSION = 1
 RESULTS_FILE = "panoptic.json"
+UNKNOWN_SCORES = "unknown-score"
+_CROP_SIDE = 256
 _MAX_JPEG_SIDE = 65_500
 
 # One finished image: "name" (the stem of its files), "size_hw" and "segments". The index also needs
@@ -30,12 +34,32 @@ Entry = dict[str, Any]
 class PanopticFolder:
     folder: Path
     classes: ClassTable
+    has_maps: bool = False
 
     def labels_path(self, name: str) -> Path:
         return self.folder / "panoptic" / f"{name}.png"
 
+    def crop_path(self, name: str | None, segment_id: int) -> Path:
+        """Of an unknown object in the image `name`, or with no name, of a video's track."""
+        return self.folder / (
+            f"tracks/{segment_id}.jpg" if name is None else f"unknowns/{name}-{segment_id}.jpg"
+        )
+
+    def write_crop(self, name: str | None, scene: Scene, segment: Segment) -> None:
+        if scene.image is not None:
+            picture = Image.fromarray(crop(scene.image, segment.xyxy))
+            picture.thumbnail((_CROP_SIDE, _CROP_SIDE))
+            with atomic(self.crop_path(name, segment.id)) as scratch:
+                picture.save(scratch, "JPEG", quality=95)
+
     def write_labels(self, name: str, scene: Scene) -> Entry:
         self._write_png(self.labels_path(name), scene)
+        if self.has_maps:
+            for folder, values in (
+                ("confidence", scene.confidence()),
+                (UNKNOWN_SCORES, scene.unknown_scores()),
+            ):
+                write_png(self.folder / folder / f"{name}.png", as_levels(values))
         return {
             "name": name,
             "size_hw": scene.ids.shape,
@@ -85,6 +109,9 @@ class ClassIndexFolder(PanopticFolder):
     def labels_path(self, name: str) -> Path:
         return self.folder / f"{name}.png"
 
+    def write_crop(self, name: str | None, scene: Scene, segment: Segment) -> None:
+        """A submission holds nothing else."""
+
     def write_index(self, entries: Callable[[], Iterable[Entry]]) -> None:
         write_json(self.folder / CLASS_FILE, [category.to_coco() for category in self.classes.known])
 
@@ -99,6 +126,11 @@ class ClassIndexFolder(PanopticFolder):
         table = np.zeros(256, np.int32)
         table[: len(self.classes.known)] = [by_class.get(category, 0) for category in self.classes.known]
         return table[read_ids(path)]
+
+
+def as_levels(values: np.ndarray) -> np.ndarray:
+    """From 0..1 to 16 bits."""
+    return (values * 65535).round().astype(np.uint16)
 
 
 def result_files(folder: Path) -> list[Path]:
@@ -134,6 +166,8 @@ class ResultsWriter:
 
     def add(self, name: str, stamp: str, scene: Scene) -> None:
         entry = self.results.write_labels(name, scene) | {"stamp": stamp}
+        for segment in scene.unknowns:
+            self.results.write_crop(name, scene, segment)
         if self.overlays:
             overlay = scene.draw()
             overlay.thumbnail((_MAX_JPEG_SIDE, _MAX_JPEG_SIDE))

@@ -24,7 +24,7 @@ _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 @dataclass(slots=True)
-class _Row:
+class TrackRow:
     category: Category
     first_time: float
     last_time: float = 0.0
@@ -34,19 +34,23 @@ class _Row:
     best_time: float = 0.0
     score_sum: float = 0.0
 
+    @property
+    def score(self) -> float:
+        return round(self.score_sum / self.frames, 4)
+
 
 class TrackTable:
     """A track's class follows its accumulated evidence, so the last that it had is the settled one."""
 
     def __init__(self, classes: ClassTable) -> None:
         self._classes = classes
-        self._rows: dict[int, _Row] = {}
+        self.rows: dict[int, TrackRow] = {}
 
     def add(self, entry: Entry) -> None:
         time, (height, width) = entry["image"]["time"], entry["size_hw"]
         for info in entry["segments"]:
             category = self._classes.by_id[info["category_id"]]
-            row = self._rows.setdefault(info["id"], _Row(category, time))
+            row = self.rows.setdefault(info["id"], TrackRow(category, time))
             row.category, row.last_time = category, time
             row.frames, row.score_sum = row.frames + 1, row.score_sum + info["score"]
             x, y, box_width, box_height = info["bbox"]
@@ -57,11 +61,11 @@ class TrackTable:
                 row.best_merit, row.best_frame, row.best_time = merit, entry["name"], time
 
     def settled(self, entry: Entry) -> Entry:
-        segments = [info | {"category_id": self._rows[info["id"]].category.id} for info in entry["segments"]]
+        segments = [info | {"category_id": self.rows[info["id"]].category.id} for info in entry["segments"]]
         return entry | {"segments": segments}
 
     def categories(self) -> list[Category]:
-        return [row.category for row in self._rows.values()]
+        return [row.category for row in self.rows.values()]
 
     def write(self, path: Path) -> None:
         """Objects only. The mark of UTF-8 is for spreadsheets."""
@@ -75,9 +79,9 @@ class TrackTable:
                 (
                     id, _as_text(row.category.name), row.category.id, row.first_time, row.last_time,
                     row.frames, _as_text(f"{row.best_frame}.png"), row.best_time,
-                    round(row.score_sum / row.frames, 4),
+                    row.score,
                 )
-                for id, row in sorted(self._rows.items())
+                for id, row in sorted(self.rows.items())
                 if row.category.isthing
             )  # fmt: skip
 

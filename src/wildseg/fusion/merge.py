@@ -49,6 +49,7 @@ def merge(
     held: Collection[Origin] = (),
 ) -> tuple[Scene, list[Origin]]:
     """A scene whose ids count from 1, and each segment's origin. `held` ones were in the last frame."""
+    source = pixels
     if options.complete:
         pixels = pixels.favouring_stuff(math.inf)
         thresholds = replace(thresholds, stuff_score=0, stuff_pixels=0, stuff_share=0, stuff_odds=1)
@@ -68,7 +69,9 @@ def merge(
         # With every object in place, the blurry rim of "thing" around each can go to the stuff beside it.
         canvas.remove_stuff()
         canvas.add_stuff(pixels.favouring_stuff(thresholds.stuff_odds).smoothed(), classes.stuff, thresholds)
-    return Scene(canvas.ids.clip(min=VOID_ID, out=canvas.ids), tuple(canvas.segments)), canvas.origins
+    return Scene(
+        canvas.ids.clip(min=VOID_ID, out=canvas.ids), tuple(canvas.segments), pixels=source
+    ), canvas.origins
 
 
 def is_stuff_kept(score: float, area: float, image_area: int, thresholds: Thresholds) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from rich.progress import Progress
 
 from wildseg.classes import Category, ClassTable
+from wildseg.datasets.origins import write_origins
 from wildseg.datasets.results import ResultsWriter, folder_kind
 from wildseg.errors import WildsegError, unknown_name
 from wildseg.files import PathLike, as_paths, digest, stamp
@@ -21,7 +22,7 @@ from wildseg.inference.sources import Source, list_sources
 from wildseg.inference.store import DEFAULT_MODEL
 from wildseg.inference.video_job import VideoJob
 from wildseg.jobs import claim
-from wildseg.media.clips import frame_rate
+from wildseg.media.clips import Clip, frame_rate
 from wildseg.media.images import ImageSource, read_image
 from wildseg.progress import progress_bar
 
@@ -71,6 +72,8 @@ def segment(
     ignore: ImageSource | None = None,
     format: str = "coco",
     known_only: bool = False,
+    unknown_threshold: float | None = None,
+    maps: bool = False,
     overlays: bool | None = None,
     save_soft: bool = False,
     split: str = "val",
@@ -80,15 +83,20 @@ def segment(
 
     With `video` or `fps`, the images of a folder are the frames of one video. `format` is "coco" (panoptic,
     with overlays by default) or "vspw" (a known class for every pixel). `save_soft` keeps what `ensemble`
-    needs. A faulty input is logged and listed in the summary; the others finish.
+    needs, and `maps` each pixel's confidence and unknown score.
+    A faulty input is logged and listed in the summary; the others finish.
     """
     kind, summary, paths = folder_kind(format), Summary(Path(out)), as_paths(inputs)
     options = merge_options(known_only, format == "vspw", ignore)
     rate = frame_rate(fps) if video or fps is not None else None
-    model = model if isinstance(model, Model) else Model(model, ensemble, device)
+    if isinstance(model, Model) and unknown_threshold is not None:
+        raise WildsegError("give unknown_threshold to `wildseg.load`, since the model is already loaded")
+    model = model if isinstance(model, Model) else Model(model, ensemble, device, unknown_threshold)
     images, clips, faults = list_sources(paths, split, rate)
     if every_frame and images and not clips:
         raise WildsegError("--every-frame is for videos; add --video if these images are the frames of one")
+    if maps and options.complete:
+        raise WildsegError("--maps needs the coco format")
     if save_soft and clips:
         raise WildsegError("--save-soft is for images; for a video, give several --model")
     summary.report(*faults)
@@ -97,10 +105,13 @@ def segment(
     job = {
         "inputs": digest(sorted({str(path.resolve()) for path in paths}), split),
         "model": model.fingerprint(),
-        "options": digest(options, tta, save_soft, rate, every_frame),
+        "options": digest(options, maps, tta, save_soft, rate, every_frame),
     }
-    drawn, results = format == "coco" if overlays is None else overlays, kind(Path(out), model.classes)
+    drawn, results = format == "coco" if overlays is None else overlays, kind(Path(out), model.classes, maps)
     with claim(Path(out), job) as state, progress_bar() as bar:
+        write_origins(
+            Path(out), model.names, {source.name: source.path for source in images} | _clip_files(clips)
+        )
         writer = ResultsWriter(results, state / _JOURNAL, overlays=drawn)
         finished = _segment_images(images, model, writer, summary, bar, options, tta=tta, save_soft=save_soft)
         _finish(writer, finished, summary)
@@ -112,7 +123,7 @@ def segment(
                 complete=options.complete,
                 ignore=ignore,
             )
-            folder = kind(Path(out) / name, model.classes)
+            folder = kind(Path(out) / name, model.classes, maps)
             outcome = VideoJob(clip, folder, state / "videos" / name, overlay=drawn).run(parser, bar)
             summary.report(*outcome.faults)
             summary.videos, summary.frames = (
@@ -124,6 +135,14 @@ def segment(
         if options.complete and summary.videos:
             results.write_index(tuple)
     return summary
+
+
+def _clip_files(clips: dict[str, Clip]) -> dict[str, Path]:
+    return {
+        f"{name}/{frame}": path
+        for name, clip in clips.items()
+        for frame, path in clip.files_by_frame().items()
+    }
 
 
 def _segment_images(

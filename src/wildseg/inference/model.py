@@ -5,28 +5,27 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from wildseg.classes import ClassTable
 from wildseg.errors import WildsegError, unknown_name
-from wildseg.evidence import UNKNOWN_INDEX, Evidence
+from wildseg.evidence import Evidence
 from wildseg.files import PathLike, digest
 from wildseg.fusion.merge import MergeOptions, merge_evidence
 from wildseg.fusion.opinions import MODES, fuse
+from wildseg.inference.member import Describe, Member
 from wildseg.inference.sources import single_clip
 from wildseg.inference.store import DEFAULT_MODEL, open_model
-from wildseg.inference.views import PLAIN_VIEWS, TTA_VIEWS, opinion
+from wildseg.inference.views import TTA_VIEWS
 from wildseg.media.clips import frame_rate
 from wildseg.media.ignore_mask import IgnoreMask
 from wildseg.media.images import ImageSource, read_image
+from wildseg.networks.config import NetworkConfig
 from wildseg.prefetch import prefetched
 from wildseg.scene import Scene
 from wildseg.video.parser import VideoParser
-
-if TYPE_CHECKING:
-    from wildseg.inference.reader import Reader
 
 ModelNames = PathLike | Sequence[PathLike]
 
@@ -34,18 +33,35 @@ ModelNames = PathLike | Sequence[PathLike]
 class Model:
     """Get one from `wildseg.load`. Made directly, it loads its networks only when an image needs them."""
 
-    def __init__(self, names: ModelNames, ensemble: str = "mean", device: str | None = None) -> None:
+    def __init__(
+        self,
+        names: ModelNames,
+        ensemble: str = "mean",
+        device: str | None = None,
+        unknown_threshold: float | None = None,
+    ) -> None:
         if ensemble not in MODES:
             raise unknown_name("ensemble", ensemble, MODES)
-        self._members = [
-            open_model(name) for name in ([names] if isinstance(names, str | os.PathLike) else names)
+        if unknown_threshold is not None and not 0 <= unknown_threshold <= 1:
+            raise WildsegError(f"the unknown threshold must be between 0 and 1, not {unknown_threshold}")
+        listed = [names] if isinstance(names, str | os.PathLike) else list(names)
+        self.stored = [open_model(name) for name in listed]
+        # As they could be loaded again from any folder.
+        self.names = [
+            str(stored.folder.resolve()) if stored.folder == Path(name) else str(name)
+            for name, stored in zip(listed, self.stored, strict=True)
         ]
-        if not self._members:
+        if not self.stored:
             raise WildsegError("an ensemble needs at least one model")
         self._ensemble, self._device = ensemble, device
-        self._readers: list[Reader] = []
-        self.classes = ClassTable.union(member.spec.classes for member in self._members)
-        self.thresholds = self._members[0].spec.thresholds  # further members decide objects by their own
+        self._members: list[Member] = []
+        self._describe: Describe | None = None
+        self.classes = ClassTable.union(stored.spec.all_classes for stored in self.stored)
+        changes: dict[str, Any] = {} if unknown_threshold is None else {"objectness": unknown_threshold}
+        # Further members decide their objects by their own; the first's also rule the merge.
+        self.thresholds, *self._other_thresholds = (
+            replace(s.spec.thresholds, **changes) for s in self.stored
+        )
 
     def segment(
         self,
@@ -107,37 +123,58 @@ class Model:
 
     def evidence(self, photo: np.ndarray, *, tta: bool = False) -> Evidence:
         """The soft output for an (H, W, 3) uint8 RGB array: what `segment` merges."""
-        thresholds = [self.thresholds, *(member.spec.thresholds for member in self._members[1:])]
-        pairs = zip(self.readers(), thresholds, strict=True)
-        opinions = (opinion(reader, photo, TTA_VIEWS if tta else PLAIN_VIEWS, own) for reader, own in pairs)
-        return next(opinions) if len(self._members) == 1 else fuse(opinions, self.classes, self._ensemble)
+        return self._observe(photo, tta, with_doubtful=False)[0]
 
-    def readers(self) -> "list[Reader]":
-        if not self._readers:
-            from wildseg.inference.readers import load_reader  # torch takes seconds
+    @property
+    def describer_name(self) -> str:
+        """The DINOv2 behind `describe`."""
+        spec = self.stored[0].spec
+        network = spec.network if spec.network.architecture == "quick" else NetworkConfig()
+        return spec.exemplars.backbone if spec.exemplars else network.backbone
+
+    def describe(self, crops: np.ndarray) -> np.ndarray:
+        """(N, s, s, 3) uint8 crops of objects -> (N, D) embeddings, comparable with the model's exemplars."""
+        if self._describe is None and self._members:
+            self._describe = self._members[0].describe
+        if self._describe is None:
+            from wildseg.networks.describer import Describer
             from wildseg.networks.inputs import choose_device
 
-            self._readers = [load_reader(member, choose_device(self._device)) for member in self._members]
-        return self._readers
+            self._describe = Describer(self.describer_name, choose_device(self._device)).describe
+        return self._describe(crops)
+
+    def members(self) -> list[Member]:
+        if not self._members:
+            from wildseg.inference.readers import load_member  # torch takes seconds
+            from wildseg.networks.inputs import choose_device
+
+            self._members = [load_member(stored, choose_device(self._device)) for stored in self.stored]
+        return self._members
 
     def fingerprint(self) -> str:
         """Changes with anything that changes the results."""
-        return digest([member.fingerprint() for member in self._members], self._ensemble, self.thresholds)
+        return digest([stored.fingerprint() for stored in self.stored], self._ensemble, self.thresholds)
 
-    def _observe(self, frame: np.ndarray, tta: bool) -> tuple[Evidence, np.ndarray]:
-        """Also the objects that fall just short, since a track outlasts a dip in its score."""
-        if tta or len(self._members) > 1:  # a fused object has already won a vote
-            evidence = self.evidence(frame, tta=tta)
-            return evidence, np.ones(len(evidence.objects), bool)
-        full = self.thresholds
-        evidence = opinion(self.readers()[0], frame, PLAIN_VIEWS, full.relaxed())
-        objects = evidence.objects
-        return evidence, objects.scores >= np.where(
-            objects.class_indices == UNKNOWN_INDEX, full.objectness, full.known
+    def _observe(
+        self, photo: np.ndarray, tta: bool, with_doubtful: bool = True
+    ) -> tuple[Evidence, np.ndarray]:
+        """As `Member.observe`. Doubtful objects are for video, where a track outlasts a dip in its score."""
+        with_doubtful &= len(self.stored) == 1
+        observations = (
+            member.observe(
+                photo, TTA_VIEWS if tta else stored.spec.views, thresholds, with_doubtful=with_doubtful
+            )
+            for member, stored, thresholds in zip(
+                self.members(), self.stored, [self.thresholds, *self._other_thresholds], strict=True
+            )
         )
+        if len(self.stored) == 1:
+            return next(observations)
+        fused = fuse((evidence for evidence, _ in observations), self.classes, self._ensemble)
+        return fused, np.ones(len(fused.objects), bool)
 
     def __repr__(self) -> str:
-        names = " + ".join(member.folder.name for member in self._members)
+        names = " + ".join(stored.folder.name for stored in self.stored)
         return f"<wildseg.Model {names}: {len(self.classes.known)} known classes>"
 
 
@@ -145,11 +182,18 @@ def merge_options(known_only: bool, complete: bool, ignore: ImageSource | None) 
     return MergeOptions(known_only, complete, None if ignore is None else IgnoreMask(ignore))
 
 
-def load(model: ModelNames = DEFAULT_MODEL, *, ensemble: str = "mean", device: str | None = None) -> Model:
+def load(
+    model: ModelNames = DEFAULT_MODEL,
+    *,
+    ensemble: str = "mean",
+    device: str | None = None,
+    unknown_threshold: float | None = None,
+) -> Model:
     """Load a built-in model, a model folder or a Hub id, or a list of them as a "mean" or "max" ensemble.
 
     The device is CUDA if there is one.
+    A lower `unknown_threshold` gives more unknown objects, and more false ones.
     """
-    loaded = Model(model, ensemble, device)
-    loaded.readers()
+    loaded = Model(model, ensemble, device, unknown_threshold)
+    loaded.members()
     return loaded

@@ -1,15 +1,21 @@
 """From a model's description to a running network."""
 
+from pathlib import Path
+
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 
 from wildseg.errors import WildsegError, reason
+from wildseg.files import atomic
 from wildseg.inference.box_reader import BoxReader
+from wildseg.inference.member import Member
 from wildseg.inference.reader import Reader
 from wildseg.inference.store import WEIGHTS_FILE, ModelSpec, StoredModel
 from wildseg.networks.build import build_network
+from wildseg.networks.describer import Describer
 from wildseg.networks.detr import Detector
+from wildseg.networks.sam import SamRefiner
 
 
 def build_reader(spec: ModelSpec, device: torch.device, *, pretrained: bool = True) -> Reader:
@@ -41,8 +47,26 @@ def load_reader(model: StoredModel, device: torch.device) -> Reader:
     return reader
 
 
+def load_member(model: StoredModel, device: torch.device) -> Member:
+    spec, exemplars, reader = model.spec, model.read_exemplars(), load_reader(model, device)
+    refine = SamRefiner(spec.refiner, device).refine if spec.refiner else None
+    describe = build_describer(reader, exemplars.config.backbone).describe if exemplars else None
+    return Member(reader, spec.all_classes, refine, exemplars, describe)
+
+
+def build_describer(reader: Reader, backbone: str) -> Describer:
+    is_shared = isinstance(reader, BoxReader) and reader.config.backbone == backbone
+    return Describer(backbone, reader.device, reader.trunk.dino if is_shared else None)  # type: ignore[attr-defined]
+
+
 def load_weights(model: StoredModel) -> dict[str, torch.Tensor]:
     try:
         return load_file(model.folder / WEIGHTS_FILE)
     except (OSError, SafetensorError) as error:
         raise WildsegError(f"{model.folder / WEIGHTS_FILE}: cannot be loaded ({reason(error)})") from error
+
+
+def write_weights(folder: Path, reader: Reader) -> None:
+    weights = {name: value.cpu().contiguous() for name, value in reader.network.state_dict().items()}
+    with atomic(folder / WEIGHTS_FILE) as scratch:
+        scratch.write_bytes(save(weights))

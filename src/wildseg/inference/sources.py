@@ -8,7 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
-from wildseg.datasets.layouts import is_root, open_dataset
+from wildseg.datasets.layouts import is_anomaly_set, is_root, open_dataset
 from wildseg.errors import WildsegError
 from wildseg.jobs import STATE_FOLDER
 from wildseg.media.clips import VIDEO_SUFFIXES, Clip, ImageClip, open_clip
@@ -22,6 +22,10 @@ _RESERVED = (
     "panoptic",
     "overlay",
     "soft",
+    "confidence",
+    "unknown-score",
+    "unknowns",
+    "discovery",
     "panoptic.json",
     "classes.json",
 )  # a video's folder lies beside these
@@ -106,6 +110,8 @@ def _files_of(given: Path, split: str) -> list[Source]:
         return [Source(sample.image_path, sample.file_name, sample.video) for sample in dataset.samples]
     if not given.is_dir():
         return [Source(given, given.name)]
+    if is_anomaly_set(given):  # its masks are no photos
+        given = given / "images"
     paths = find_files(
         given, IMAGE_SUFFIXES | VIDEO_SUFFIXES, lambda folder: (folder / STATE_FOLDER).is_dir()
     )

@@ -1,26 +1,42 @@
-"""A model folder: model.json and model.safetensors. Opening one runs no code from it."""
+"""A model folder: model.json and safetensors files. Opening one runs no code from it."""
 
 import os
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from wildseg.classes import ClassTable
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from wildseg.classes import Category, ClassTable
 from wildseg.errors import WildsegError, reason, unknown_name
-from wildseg.files import PathLike, digest, read_json, stamp, write_json
+from wildseg.files import PathLike, atomic, digest, read_json, stamp, write_json
 from wildseg.hub import fetch
 from wildseg.inference.foreign import foreign_classes
+from wildseg.inference.views import PLAIN_VIEWS, ImageView
 from wildseg.networks.config import ImageSize, NetworkConfig
 from wildseg.openset.config import MethodConfig
 from wildseg.openset.decision import Thresholds
+from wildseg.openset.exemplars import ExemplarConfig, Exemplars
 from wildseg.settings import from_table
 
 FORMAT_VERSION = 1
-SPEC_FILE, WEIGHTS_FILE = "model.json", "model.safetensors"
+SPEC_FILE, WEIGHTS_FILE, EXEMPLARS_FILE = "model.json", "model.safetensors", "exemplars.safetensors"
 _FOREIGN_FILE = "config.json"
 DEFAULT_MODEL = "coco"
 _BUILT_IN = Path(__file__).parent.parent / "models"
+# Built-in models that share another's weights.
+_VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "coco-accurate": (
+        "coco",
+        {
+            "refiner": "facebook/sam2.1-hiera-tiny",
+            "views": (ImageView(1.3), ImageView(1.0, True), ImageView()),
+        },
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +46,14 @@ class ModelSpec:
     thresholds: Thresholds
     classes: ClassTable
     training: dict[str, Any] = field(default_factory=dict)  # how it was made; nothing depends on it
+    exemplars: ExemplarConfig | None = None
+    taught: tuple[Category, ...] = ()  # classes that only exemplars know; their ids are above all others
+    refiner: str | None = None  # a SAM 2.1 that redraws the objects' masks
+    views: tuple[ImageView, ...] = PLAIN_VIEWS
+
+    @property
+    def all_classes(self) -> ClassTable:
+        return replace(self.classes, known=(*self.classes.known, *self.taught))
 
 
 @dataclass(frozen=True)
@@ -41,9 +65,26 @@ class StoredModel:
     def fingerprint(self) -> str:
         return digest(self.spec, stamp(self.folder / WEIGHTS_FILE))
 
+    def read_exemplars(self) -> Exemplars | None:
+        if self.spec.exemplars is None:
+            return None
+        path, classes = self.folder / EXEMPLARS_FILE, self.spec.exemplars.classes
+        try:
+            stored = load_file(path)
+            return Exemplars(
+                self.spec.exemplars,
+                {c.name: stored[str(n)].astype(np.float32) for n, c in enumerate(classes)},
+            )
+        except (OSError, KeyError, SafetensorError) as error:
+            raise WildsegError(f"{path}: cannot be loaded ({reason(error)})") from error
+
 
 def open_model(name: PathLike) -> StoredModel:
     """A built-in name, a path or a Hub id."""
+    if isinstance(name, str) and name in _VARIANTS:
+        base, changes = _VARIANTS[name]
+        model = open_model(base)
+        return replace(model, spec=replace(model.spec, **changes))
     folder = _find_folder(name)
     if (folder / SPEC_FILE).exists():
         return StoredModel(folder, _read_spec(folder))
@@ -61,10 +102,15 @@ def _find_folder(name: PathLike) -> Path:
         return path
     # A mistyped path such as runs/modle must not be sent to the Hub.
     if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not path.parent.exists():
-        return fetch(name, (SPEC_FILE, WEIGHTS_FILE), (_FOREIGN_FILE, WEIGHTS_FILE))
+        return fetch(
+            name,
+            (EXEMPLARS_FILE, SPEC_FILE, WEIGHTS_FILE),
+            (SPEC_FILE, WEIGHTS_FILE),
+            (_FOREIGN_FILE, WEIGHTS_FILE),
+        )
     if len(path.parts) > 1 or path.exists():
         raise WildsegError(f"{path}: no such model folder")
-    raise unknown_name("model", str(name), built_in)
+    raise unknown_name("model", str(name), [*built_in, *_VARIANTS])
 
 
 def _foreign_spec(folder: Path, name: str) -> ModelSpec:
@@ -92,6 +138,16 @@ def _read_spec(folder: Path) -> ModelSpec:
         return from_table(ModelSpec, content)
     except WildsegError as error:
         raise WildsegError(f"{path}: {error}") from error
+
+
+def write_exemplars(folder: Path, exemplars: Exemplars) -> None:
+    """Keyed by place, since a class's name could be anything."""
+    arrays = {
+        str(n): exemplars.embeddings[c.name].astype(np.float16)
+        for n, c in enumerate(exemplars.config.classes)
+    }
+    with atomic(folder / EXEMPLARS_FILE) as scratch:
+        scratch.write_bytes(save(arrays))
 
 
 def write_spec(folder: Path, spec: ModelSpec) -> None:

@@ -54,7 +54,6 @@ class VideoJob:
                 early = EarlyOverlay(self._clip, self._results, self._tracks)
                 stack.callback(early.abandon)
             for entry in stack.enter_context(closing(self._new_entries(parser))):
-                self._note(entry)
                 if early:
                     early.add(entry)
                 bar.update(task, completed=entry["image"]["time"])
@@ -86,6 +85,8 @@ class VideoJob:
                 (self._results.folder / name).unlink(missing_ok=True)
             for entry in self._entries():
                 self._results.labels_path(entry["name"]).unlink(missing_ok=True)
+                for info in entry["segments"]:
+                    self._results.crop_path(None, info["id"]).unlink(missing_ok=True)
         with self._journal.open("r+b") as file:
             file.truncate(self._progress["journal_bytes"])
         for entry in self._entries():
@@ -115,6 +116,10 @@ class VideoJob:
                     "key_frame": is_key,
                 }
                 entry = self._results.write_labels(frame.name, scene) | {"image": image}
+                self._note(entry)
+                for segment in scene.segments:
+                    if segment.isthing and self._tracks.rows[segment.id].best_frame == frame.name:
+                        self._results.write_crop(None, scene, segment)
                 journal.write(json.dumps(entry).encode() + b"\n")
                 if is_key and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
                     save(key, next_frame=frame.number + 1, faults=faults[:fault_count])

@@ -1,20 +1,23 @@
 """One network's opinion of an image, from one view of it or several."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from wildseg.evidence import Evidence
 from wildseg.fusion.opinions import fuse, mirrored
 from wildseg.openset.decision import Thresholds
+from wildseg.settings import Zoom
 
 if TYPE_CHECKING:
     from wildseg.inference.reader import Reader, Reading
 
 
-class ImageView(NamedTuple):
-    scale: float = 1.0
+@dataclass(frozen=True)
+class ImageView:
+    scale: Zoom = 1.0
     is_mirrored: bool = False
 
     def of(self, image: np.ndarray) -> np.ndarray:

@@ -36,6 +36,9 @@ class Clip(Protocol):
     def stamp(self) -> str:
         """Changes when the frames or their times do."""
 
+    def files_by_frame(self) -> dict[str, Path]:
+        """By the frame's name; a file that holds them all has the empty name."""
+
     def seconds(self) -> float | None:
         """How long it claims to be."""
 
@@ -52,6 +55,9 @@ class ImageClip:
 
     def stamp(self) -> str:
         return digest([file.exists() and stamp(file) for file in self.files], self.fps)
+
+    def files_by_frame(self) -> dict[str, Path]:
+        return dict(zip(self.names, self.files, strict=True))
 
     def seconds(self) -> float:
         return float(len(self.files) / self.fps)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from wildseg.errors import WildsegError
 from wildseg.files import atomic
@@ -14,6 +14,7 @@ TILE_SIDE = 360
 _COLUMNS = 6
 _GAP, _CAPTION = 8, 20
 _CAPTION_LENGTH = 44
+_ROW_TILE, _ROW_CAPTION = 128, 160
 
 
 def save_contact_sheet(tiles: Sequence[tuple[Image.Image, str]], path: Path) -> Path:
@@ -33,4 +34,22 @@ def save_contact_sheet(tiles: Sequence[tuple[Image.Image, str]], path: Path) -> 
         sheet.paste(tile, (left, top + _CAPTION))
     with atomic(path) as scratch:
         sheet.save(scratch, file_format, quality=90)
+    return path
+
+
+def save_rows(rows: Sequence[tuple[str, Sequence[Image.Image]]], path: Path) -> Path:
+    """Each row is a caption of a few lines, and small pictures."""
+    step = _ROW_TILE + _GAP
+    sheet = Image.new(
+        "RGB", (_ROW_CAPTION + step * max(len(tiles) for _, tiles in rows), step * len(rows) + _GAP), "white"
+    )
+    for row, (caption, tiles) in enumerate(rows):
+        top, text = _GAP + row * step, "\n".join(line[:16] for line in caption.splitlines())
+        ImageDraw.Draw(sheet).text((_GAP, top), text, "black", label_font(15, bold=False))
+        for column, tile in enumerate(tiles):
+            sheet.paste(
+                ImageOps.pad(tile, (_ROW_TILE, _ROW_TILE), color="#eee"), (_ROW_CAPTION + column * step, top)
+            )
+    with atomic(path) as scratch:
+        sheet.save(scratch, "JPEG", quality=90)
     return path

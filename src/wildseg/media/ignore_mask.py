@@ -6,19 +6,14 @@ import cv2
 import numpy as np
 
 from wildseg.errors import WildsegError
-from wildseg.media.images import ImageSource, read_image
+from wildseg.media.images import ImageSource, as_mask
 
 _ASPECT_TOLERANCE = 0.02
 
 
 class IgnoreMask:
-    """From a bool array, or an image that is white (or 1) where pixels are to be left out, and else black."""
-
     def __init__(self, source: ImageSource) -> None:
-        if isinstance(source, np.ndarray) and source.dtype == bool:
-            source = source.astype(np.uint8)
-        levels = read_image(source).max(axis=2)
-        self._mask = self._fitted = levels > levels.max() // 2
+        self._mask = self._fitted = as_mask(source)
         if self._mask.all():
             raise WildsegError("the ignore mask hides everything; make it black where the picture counts")
 

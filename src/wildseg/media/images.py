@@ -42,6 +42,14 @@ def read_image(source: ImageSource) -> np.ndarray:
         return _as_viewed(image)
 
 
+def as_mask(source: ImageSource) -> np.ndarray:
+    """(H, W) bool, from a bool array or an image that is white (or 1) on black."""
+    if isinstance(source, np.ndarray) and source.dtype == bool:
+        source = source.astype(np.uint8)
+    levels = read_image(source).max(axis=2)
+    return levels > levels.max() // 2
+
+
 def upright_size_hw(path: Path) -> tuple[int, int]:
     with open_image(path) as image:
         turned = image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)

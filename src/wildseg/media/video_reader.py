@@ -1,7 +1,7 @@
 """Read a video file as a player shows it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 import av
 import numpy as np
 from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
 
 from wildseg.errors import WildsegError, reason
 from wildseg.files import stamp
@@ -22,6 +23,7 @@ _CONTAINER_OPTIONS = {
     "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg",
 }
 _DECODER_OPTIONS = {"max_pixels": str(MAX_FRAME_PIXELS)}
+_SAME_TIME = 5e-5
 _SLACK_SECONDS = Fraction(1, 4)  # between the length that a sound file declares and the length that it has
 
 
@@ -59,6 +61,21 @@ class VideoFile:
     def stamp(self) -> str:
         return stamp(self.path)
 
+    def files_by_frame(self) -> dict[str, Path]:
+        return {"": self.path}
+
+    def image_at(self, time: float) -> np.ndarray | None:
+        """The frame that `frames` gave this time. If seeking misses it, the file is read from its start."""
+        with open_video(self.path) as container, suppress(av.FFmpegError):
+            stream, wanted = self._picture_stream(container), time + float(start_seconds(container))
+            container.seek(int(wanted * av.time_base))
+            found = next(
+                (f for f in container.decode(stream) if f.time is None or f.time > wanted - _SAME_TIME), None
+            )
+            if found and found.time is not None and found.time < wanted + _SAME_TIME:
+                return self._as_shown(found, stream, VideoReformatter())
+        return next((frame.image for frame in self.frames([]) if frame.time > time - _SAME_TIME), None)
+
     def seconds(self) -> float | None:
         with open_video(self.path) as container:
             return float(_declared_seconds(container)) or None
@@ -73,9 +90,8 @@ class VideoFile:
         with open_video(self.path) as container:
             stream = self._picture_stream(container)
             usual_duration = 1 / exact(stream.guessed_rate or DEFAULT_FPS)
-            aspect = exact(stream.sample_aspect_ratio or 1)
             start, time, duration = start_seconds(container), Fraction(-1), Fraction(1)
-            converter, tick = av.video.reformatter.VideoReformatter(), exact(stream.time_base or 1)
+            converter, tick = VideoReformatter(), exact(stream.time_base or 1)
             for number, frame in enumerate(self._decoded(container, stream, faults)):
                 stated = None if frame.pts is None else max(frame.pts * tick - start, Fraction(0))
                 if stated is not None and stated <= time:  # joined recordings start their clock again
@@ -83,11 +99,16 @@ class VideoFile:
                 time = time + duration if stated is None else stated
                 duration = frame.duration * tick or usual_duration
                 if number >= first:
-                    width = max(round(frame.width * aspect), 1)
-                    self._check_size(width, frame.height)
-                    pixels = converter.reformat(frame, width, frame.height, "rgb24").to_ndarray()
-                    upright = np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+                    upright = self._as_shown(frame, stream, converter)
                     yield Frame(number, f"{number:08d}", f"{number:08d}.jpg", time, duration, upright)
+
+    def _as_shown(
+        self, frame: av.VideoFrame, stream: av.VideoStream, converter: VideoReformatter
+    ) -> np.ndarray:
+        width = max(round(frame.width * exact(stream.sample_aspect_ratio or 1)), 1)
+        self._check_size(width, frame.height)
+        pixels = converter.reformat(frame, width, frame.height, "rgb24").to_ndarray()
+        return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
 
     def _picture_stream(self, container: InputContainer) -> av.VideoStream:
         stream = container.streams.best("video")

@@ -1,19 +1,25 @@
 """`evaluate`: score a results folder against the truth."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
 from wildseg.datasets.labels import read_labels
-from wildseg.datasets.layouts import open_dataset
+from wildseg.datasets.layouts import ANOMALY, NORMAL, is_anomaly_set, open_anomaly_set, open_dataset
+from wildseg.datasets.results import as_levels
+from wildseg.datasets.samples import Dataset
 from wildseg.datasets.splits import SplitSpec, parse_split
 from wildseg.errors import WildsegError
 from wildseg.files import PathLike
+from wildseg.metrics.anomaly import AnomalyTally
 from wildseg.metrics.matching import Match, match_segments
 from wildseg.metrics.report import Report, make_report
 from wildseg.metrics.runs import Run
 from wildseg.metrics.semantic import SemanticTally
 from wildseg.metrics.tubes import TubeTally
 from wildseg.progress import progress_bar
+
+log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -30,6 +36,10 @@ def evaluate(
     `unknown` pools classes into one unknown class. `baseline` is a second run, compared image by image.
     `resamples` draws of the images give 95% intervals for PQ.
     """
+    if is_anomaly_set(Path(truth)):
+        if unknown is not None or baseline is not None:
+            raise WildsegError("--baseline and --unknown need a truth with classes, not anomaly masks")
+        return _evaluate_anomalies(open_anomaly_set(Path(truth)), Path(predictions))
     dataset = open_dataset(truth, split)
     hidden = parse_split(unknown, dataset.classes)
     runs = [Run(Path(path), dataset, hidden) for path in (predictions, baseline) if path is not None]
@@ -65,3 +75,19 @@ def evaluate(
         classes=report.classes if is_panoptic else {},
         semantic=semantic,
     )
+
+
+def _evaluate_anomalies(dataset: Dataset, predictions: Path) -> Report:
+    if not dataset.samples:
+        raise WildsegError(f"{dataset.source}: the data set has no images")
+    run, tally, has_maps = Run(predictions, dataset, None), AnomalyTally(), True
+    for place, sample in enumerate(dataset.samples):
+        truth = read_labels(sample).scene.class_map([NORMAL, ANOMALY])
+        scene, levels = run.scene(place, truth.shape), run.unknown_levels(place)
+        has_maps &= levels is not None
+        tally.add(
+            truth == 1, truth == 2, as_levels(scene.unknown_scores()) if levels is None else levels, scene
+        )
+    if not has_maps:
+        log.warning("AP and FPR95 see only whole unknown objects; `segment --maps` scores every pixel")
+    return Report(len(dataset.samples), {}, {}, {}, {}, anomaly=tally.scores())

@@ -59,6 +59,7 @@ class Report:
     hidden_classes: dict[str, HiddenRecall]
     difference: dict[str, Difference]
     semantic: SemanticScores | None = None
+    anomaly: dict[str, float] | None = None
 
     def __getitem__(self, group: str) -> Score:
         return self.groups[group]
@@ -67,6 +68,7 @@ class Report:
         """What `evaluate --json` prints."""
         content = asdict(self)
         content |= content.pop("semantic") or {"totals": {}}
+        content["totals"] |= content.pop("anomaly") or {}
         return (
             content.pop("groups")
             | content.pop("totals")

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 from wildseg.classes import UNKNOWN_NAME, ClassTable
 from wildseg.datasets.coco import read_coco
-from wildseg.datasets.label_images import Legend, read_class_mask
+from wildseg.datasets.label_images import Legend, read_class_mask, read_ids
 from wildseg.datasets.labels import read_labels
 from wildseg.datasets.mask_folders import CLASS_FILE, read_class_list
-from wildseg.datasets.results import RESULTS_FILE, result_files
+from wildseg.datasets.results import RESULTS_FILE, UNKNOWN_SCORES, result_files
 from wildseg.datasets.samples import Dataset, Sample, joined
 from wildseg.datasets.splits import Split
 from wildseg.errors import WildsegError
@@ -31,7 +33,8 @@ _IMAGE_KEYS: tuple[Callable[[Sample], object], ...] = (
 class Run:
     """COCO panoptic results, or a folder of class-index PNGs."""
 
-    def __init__(self, path: Path, truth: Dataset, hidden: Split) -> None:
+    def __init__(self, path: Path, truth: Dataset, hidden: Split | None) -> None:
+        """With no split, every class is kept, whatever the truth knows."""
         listings = result_files(path) if path.is_dir() else [path]
         self.is_panoptic = bool(listings)
         parts = [read_coco(listing, fallback_classes=truth.classes) for listing in listings]
@@ -39,7 +42,7 @@ class Run:
         if any(sample.label_format == "instances" for sample in run.samples):
             raise WildsegError(f"{run.source}: predictions must be in COCO's panoptic format")
         self._classes = run.classes.known
-        self._scored = _scored_names(run, truth, hidden)
+        self._scored = _scored_names(run, truth, hidden) if hidden else set(run.classes.by_name)
         self._samples = _paired(run, truth)
 
     def scene(self, place: int, size_hw: tuple[int, ...]) -> Scene:
@@ -52,6 +55,12 @@ class Run:
                 f"{sample.label_path}: is {found}, but the truth of {sample.file_name} is {wanted}"
             )
         return replace(scene, segments=tuple(s for s in scene.segments if s.name in self._scored))
+
+    def unknown_levels(self, place: int) -> np.ndarray | None:
+        """(H, W) from 0 to 65535, if the run wrote its maps."""
+        labels = self._samples[place].label_path
+        path = labels.parent.parent / UNKNOWN_SCORES / labels.name
+        return read_ids(path) if path.exists() else None
 
     def _read_classes(self, sample: Sample) -> Scene:
         assert sample.legend

@@ -40,9 +40,11 @@ class SemanticTally:
         unions[0] = self._predicted[0]
         return float((shared[unions > 0] / unions[unions > 0]).mean())
 
-    def scores(self) -> SemanticScores:
+    def scores(self, least_pixels: int = 1) -> SemanticScores:
+        """A class with fewer true pixels is left out of mIoU, unless all have fewer."""
         true, predicted, shared = self._true[1:], self._predicted[1:], self._shared[1:]
-        ious, present = 100 * shared / np.maximum(true + predicted - shared, 1), true > 0
+        ious = 100 * shared / np.maximum(true + predicted - shared, 1)
+        present = true >= np.clip(true.max(initial=1), 1, least_pixels)
         totals = {}
         if present.any():
             totals["miou"] = float(ious[present].mean())

@@ -41,8 +41,9 @@ def resized(image: np.ndarray, size_hw: tuple[int, int]) -> Tensor:
 
 
 def normalised(image: Tensor) -> Tensor:
-    """(h, w, 3) uint8 -> (1, 3, h, w) float32, channels last in memory."""
-    return ((image - _MEAN.to(image.device)) / _STD.to(image.device))[None].permute(0, 3, 1, 2)
+    """(h, w, 3) or (N, h, w, 3) uint8 -> (N, 3, h, w) float32, channels last in memory."""
+    batch = image[None] if image.ndim == 3 else image
+    return ((batch.float() - _MEAN.to(image.device)) / _STD.to(image.device)).permute(0, 3, 1, 2)
 
 
 def padded(maps: Tensor, multiple: int = SIZE_MULTIPLE, value: float = 0, least: int = 0) -> Tensor:

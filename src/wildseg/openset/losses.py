@@ -48,6 +48,15 @@ def semantic_loss(pixel_logits: Tensor, labels: Tensor) -> Tensor:
     return errors / (labels != IGNORE).sum().clamp(min=1)
 
 
+def dice_loss(pixel_logits: Tensor, labels: Tensor) -> Tensor:
+    """As `semantic_loss`, but a mean over the classes that are present, so that small ones count."""
+    counted, classes = labels != IGNORE, labels.clamp(min=0)
+    probs = pixel_logits.softmax(dim=1) * counted[:, None]
+    true = probs.new_zeros(probs.shape[1]).index_add(0, classes, counted.float())
+    shared = torch.zeros_like(true).index_add(0, classes, probs.gather(1, classes[:, None])[:, 0])
+    return _mean((1 - (2 * shared + 1) / (probs.sum(dim=0) + true + 1))[true > 0])
+
+
 def thingness_loss(thing_logits: Tensor, thing: Tensor, stuff: Tensor, unlabelled: Tensor) -> Tensor:
     """Objects against background, for one image; the masks are bool and shaped like the logits.
 

@@ -140,6 +140,8 @@ class Loop:
             log.info("Round %d: training member %d", round, member + 1)
             schedule = replace(recipe.schedule, minutes=seconds / 60 if math.isfinite(seconds) else None)
             recipe = replace(recipe, schedule=schedule, seed=recipe.seed + round * len(self._plan.members))
+            if not round:  # the best of several checkpoints would set a bar that is partly luck
+                recipe = replace(recipe, validation=replace(recipe.validation, rounds=1))
             earlier = self._folder(round - 1, member) if round else None
             run_session(
                 corpus,

@@ -63,7 +63,7 @@ class Objective(nn.Module):
                 wanted = target.semantic[step // 2 :: step, step // 2 :: step]
                 logits.append(_fitted(image.pixel_logits, wanted).permute(1, 2, 0).flatten(0, 1))
                 labels.append(wanted.flatten().long())
-            if self.recipe.network.thingness:
+            if self.recipe.network.thingness and self.has_things:
                 cell = len(target.semantic) // len(image.thing_logits)
                 wanted = target.semantic[cell // 2 :: cell, cell // 2 :: cell]
                 void = wanted == self.void_channel
@@ -78,7 +78,10 @@ class Objective(nn.Module):
             wanted = torch.cat(labels)
             if not self.method.trains_void:
                 wanted[wanted == self.void_channel] = losses.IGNORE
-            terms["semantic"] = _SEMANTIC_WEIGHT * losses.semantic_loss(torch.cat(logits).float(), wanted)
+            found = torch.cat(logits).float()
+            terms["semantic"] = _SEMANTIC_WEIGHT * losses.semantic_loss(found, wanted)
+            if not self.has_things:  # such a model is judged by mIoU
+                terms["dice"] = _SEMANTIC_WEIGHT * losses.dice_loss(found, wanted)
         return terms
 
     def _void_map(self, image: Dense, target: Targets) -> VoidMap:

@@ -11,11 +11,9 @@ from wildseg.files import PathLike
 from wildseg.networks.config import NetworkConfig, Side
 from wildseg.openset.config import MethodConfig
 from wildseg.openset.decision import Thresholds
-from wildseg.settings import Amount, Count, Positive, Range, Share, from_table, overlaid
+from wildseg.settings import Amount, Count, Positive, Range, Share, Zoom, from_table, overlaid
 
 _BUILT_IN = Path(__file__).parent.parent / "recipes"
-
-Zoom = Annotated[float, Range(0.1, 4)]
 
 
 @dataclass(frozen=True)
@@ -97,6 +95,7 @@ class Recipe:
     seed: Count = 0
     start_from: str | None = None  # a model whose class-agnostic heads are the starting point
     classes: Literal["vspw"] | None = None  # a table to which every data set's labels are mapped
+    exemplars: Count = 40  # quick: objects of each class whose looks the model keeps
     cache_gb: Amount = 20.0
     network: NetworkConfig = field(default_factory=NetworkConfig)
     method: MethodConfig = field(default_factory=MethodConfig)

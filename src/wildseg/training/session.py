@@ -1,6 +1,7 @@
 """One process's part in a run: set up, train, calibrate and save."""
 
 import logging
+import math
 import shutil
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
@@ -9,21 +10,28 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import broadcast_object_list
-from safetensors.torch import save
 
 from wildseg import __version__
 from wildseg.errors import WildsegError
-from wildseg.files import atomic, digest, write_json
+from wildseg.files import digest, write_json
 from wildseg.inference.reader import Reader
-from wildseg.inference.readers import build_reader, load_weights
-from wildseg.inference.store import SPEC_FILE, WEIGHTS_FILE, ModelSpec, open_model, write_spec
+from wildseg.inference.readers import build_describer, build_reader, load_weights, write_weights
+from wildseg.inference.store import (
+    SPEC_FILE,
+    ModelSpec,
+    open_model,
+    write_exemplars,
+    write_spec,
+)
 from wildseg.jobs import STATE_FOLDER, claim
 from wildseg.networks.inputs import choose_device
 from wildseg.networks.quick.network import MASK_PATH
+from wildseg.openset.exemplars import Exemplars
 from wildseg.training.budget import Budget
 from wildseg.training.corpus import Corpus
 from wildseg.training.curves import Curves, plot_curves
 from wildseg.training.examples import Examples
+from wildseg.training.exemplar_bank import gather_exemplars
 from wildseg.training.feature_cache import FeatureCache
 from wildseg.training.recipe import Recipe
 from wildseg.training.trainer import SAVING_SECONDS, Record, Trainer
@@ -31,6 +39,8 @@ from wildseg.training.validation import calibrate
 from wildseg.training.warm_start import warm_start
 
 log = logging.getLogger(__name__)
+
+_EXEMPLAR_SHARE = 0.04  # of the time
 
 
 def run_session(
@@ -70,6 +80,7 @@ def run_session(
             bound = 1e9 * recipe.cache_gb
             cache = FeatureCache(shared_cache or own_cache, bound, writers=accelerator.num_processes)
         examples = Examples(corpus, recipe, reader, cache)
+        exemplars = _exemplars(examples, continues) if is_main else None
         trainer = Trainer(examples, accelerator, budget, checkpoint, inherited)
         if is_main:
             log.info("Training on %d images, with %d held out", len(corpus.training), len(corpus.held_out))
@@ -78,11 +89,27 @@ def run_session(
         if is_main:
             thresholds = calibrate(examples, recipe.thresholds, lambda: budget.has(SAVING_SECONDS))
             training = _account(corpus, recipe, record, budget, bool(inherited) or recipe.network.has_queries)
+            if exemplars:
+                write_exemplars(out, exemplars)
+                spec = replace(spec, exemplars=exemplars.config)
             _write_model(out, replace(spec, thresholds=thresholds, training=training), reader, record)
             checkpoint.unlink()
             shutil.rmtree(own_cache, ignore_errors=True)
             log.info("Saved %s after %d steps (%d skipped)", out, record.step, record.skipped_steps)
         accelerator.wait_for_everyone()
+
+
+def _exemplars(examples: Examples, continues: Path | None) -> Exemplars | None:
+    """They depend on frozen weights only, so they can come first, when the time for them is known."""
+    corpus, recipe = examples.corpus, examples.recipe
+    if continues:
+        return open_model(continues).read_exemplars()
+    if recipe.network.architecture != "quick" or not recipe.exemplars or not corpus.classes.things:
+        return None
+    seconds = _EXEMPLAR_SHARE * 60 * (recipe.schedule.minutes or math.inf)
+    return gather_exemplars(
+        corpus, recipe, build_describer(examples.reader, recipe.network.backbone).describe, seconds
+    )
 
 
 def make_accelerator(device: str | None) -> Accelerator:
@@ -123,9 +150,7 @@ def _account(
 
 
 def _write_model(out: Path, spec: ModelSpec, reader: Reader, record: Record) -> None:
-    weights = {name: value.cpu().contiguous() for name, value in reader.network.state_dict().items()}
-    with atomic(out / WEIGHTS_FILE) as scratch:
-        scratch.write_bytes(save(weights))
+    write_weights(out, reader)
     write_json(out / "history.json", record.history)
     plot_curves(record.history, out / "curves.png")
     write_spec(out, spec)  # last: it marks the model as whole

@@ -29,6 +29,7 @@ from wildseg.training.validation import headline, validate
 log = logging.getLogger(__name__)
 
 SAVING_SECONDS = 4.0
+_SLACK_SECONDS = 2.0  # for the step that is under way
 _MAX_FAILURES = 5  # steps in a row whose loss is not finite
 _LOG_EVERY = 20
 _CALIBRATION_COST = 2.5  # in validations
@@ -65,7 +66,10 @@ class Trainer:
         if accelerator.num_processes > 1 and accelerator.device.type == "cuda":
             objective = torch.nn.SyncBatchNorm.convert_sync_batchnorm(objective)
         self.objective = accelerator.prepare(objective)
-        self.optimizer = build_optimizer(self.network, self.recipe.schedule, inherited)
+        slowed = (
+            inherited if examples.corpus.classes.things else ()
+        )  # it is objects that must not be forgotten
+        self.optimizer = build_optimizer(self.network, self.recipe.schedule, slowed)
         self.record = Record()
         self._best_weights: dict[str, Tensor] = {}
         self._losses: dict[str, list[float]] = defaultdict(list)
@@ -109,7 +113,10 @@ class Trainer:
         """By the first process's clock, so that all stop together."""
         seconds = self.record.validation_seconds or 0.2 * len(self.examples.corpus.held_out)
         calibrations = bool(self.examples.corpus.classes.things) * (4 if self.recipe.network.detector else 1)
-        self.budget.reserve = (1 + _CALIBRATION_COST * calibrations) * seconds + 2 * SAVING_SECONDS
+        # The last scoring stops 2 * SAVING_SECONDS before the end, so it needs room ahead of that.
+        self.budget.reserve = (
+            _SLACK_SECONDS + (1.3 + _CALIBRATION_COST * calibrations) * seconds + 2 * SAVING_SECONDS
+        )
         # The reserve is an estimate; when it shrinks, the schedule waits rather than going back.
         progress = max(self.record.progress, self.budget.progress(self.record.step))
         self.record.progress = broadcast_object_list([progress])[0]

@@ -32,6 +32,7 @@ _STUFF_SHARES = (0.0, 0.002, 0.005, 0.01, 0.02)
 _REJECTS = (0.05, 0.15, 0.3, 0.5)
 _OBJECTNESS = (0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7)
 _STAND_IN_SHARE = 0.25
+_MIN_TRUE_PIXELS = 500  # hitting or missing a smaller speck would decide between checkpoints
 _MIN_TRUE_SEGMENTS = 20  # with fewer, the recipe's threshold is a better guess than the data's
 
 
@@ -158,7 +159,7 @@ def _semantic_scores(
         scene = merge_evidence(evidence, thresholds, truth.scene.ids.shape, MergeOptions(complete=True))
         tally.add(truth.scene.class_map(classes.known), scene.class_map(classes.known), None)
         count += 1
-    miou = tally.scores().totals.get("miou", 0.0)
+    miou = tally.scores(_MIN_TRUE_PIXELS).totals.get("miou", 0.0)
     return {"miou": miou, "merit": miou, "images": count}
 
 

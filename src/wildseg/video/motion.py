@@ -69,6 +69,7 @@ class MotionMeter:
         self._shifts = np.zeros((*key.shape, 2), np.float32)  # in pixels
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         self._flow.setFinestScale(1)
+        self._flow.setVariationalRefinementAlpha(3.0)  # less smooth than usual: limbs move on their own
 
     def advance(self, grey: np.ndarray) -> Motion:
         step = self._flow.calc(grey, self._previous, None)  # type: ignore[call-overload]

@@ -66,23 +66,27 @@ class VideoParser:
         grey, key, motion = small_grey(image), self.key, None
         if key and self._meter and key.positions.shape == image.shape[:2]:
             motion = self._meter.advance(grey)
-        if key is None or motion is None or self._needs_network(time - key.time, motion):
+        if key is None or motion is None or self._needs_network(time, key, motion):
             self.continue_from(key := self._key_frame(image, grey, time, motion))
-            positions, segments = key.positions, key.segments
+            positions, segments, probs = key.positions, key.segments, key.probs
         else:
             positions = motion.carried(key.positions[None], cv2.INTER_NEAREST)[0]
             if self._options.ignore:
                 positions[self._options.ignore.fitted(positions.shape)] = VOID_ID
-            segments = measure(key.segments, positions)
+            segments, probs = measure(key.segments, positions), motion.carried(key.probs, cv2.INTER_NEAREST)
         self._time = time
         ids = np.array([VOID_ID, *(segment.id for segment in segments)], np.int32).take(positions)
-        return Scene(ids, tuple(segment for segment in segments if segment.area), image, time)
+        return Scene(
+            ids, tuple(segment for segment in segments if segment.area), image, time, PixelProbs(probs)
+        )
 
     def continue_from(self, key: KeyFrame) -> None:
         self.key, self._meter, self._time = key, MotionMeter(key.grey), key.time
 
-    def _needs_network(self, elapsed: float, motion: Motion) -> bool:
-        is_due = elapsed >= _KEY_SECONDS - 1e-6
+    def _needs_network(self, time: float, key: KeyFrame, motion: Motion) -> bool:
+        is_due = (
+            time + (time - self._time) > key.time + _KEY_SECONDS + 1e-3
+        )  # the next frame would be too late
         return self.every_frame or is_due or motion.is_cut or motion.unexplained > _KEY_UNEXPLAINED
 
     def _key_frame(self, image: np.ndarray, grey: np.ndarray, time: float, motion: Motion | None) -> KeyFrame:

@@ -18,7 +18,6 @@ _REACH_PER_SECOND = 3.0  # how far a hidden object may move, in its own sizes
 _MAX_AREA_RATIO = 4.0
 _DUPLICATE_IOU = 0.6
 _CLASS_MARGIN = 1.2  # by which a class's evidence must lead before a track takes that class
-_UNKNOWN_VOTE = 0.5  # "no class fits" is also what a known object looks like when it is small or hidden
 
 
 @dataclass
@@ -129,7 +128,8 @@ def as_objects(tracks: list[Track]) -> Objects:
 
 
 def _vote(track: Track, class_index: int, score: float) -> None:
-    track.votes[class_index] += score * (_UNKNOWN_VOTE if class_index == UNKNOWN_INDEX else 1)
+    # "No class fits" is also how a known object looks when small or hidden, so doubt counts twice.
+    track.votes[class_index] += score**2 if class_index == UNKNOWN_INDEX else score
     if track.votes[class_index] > _CLASS_MARGIN * track.votes[track.class_index]:
         track.class_index = class_index
 

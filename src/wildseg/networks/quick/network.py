@@ -8,12 +8,18 @@ from wildseg.networks.box_coding import scaled
 from wildseg.networks.panoptic_fpn import BoxOutputs, Dense, Features, PanopticFPN, VoidTest
 from wildseg.networks.pooling import pool, pool_mean
 from wildseg.networks.proposals import ProposalField, ProposalLoss
+from wildseg.networks.quick.fine_pixels import FinePixels
 from wildseg.networks.quick.mask_head import MASK_SIZE, MaskHead
 from wildseg.networks.quick.proposer import Proposer, proposer_loss
 from wildseg.networks.quick.pyramid import FINE_WIDTH, Pyramid, as_maps, doubled
 from wildseg.networks.quick.trunk import TAPPED_LAYERS, TOKEN_STRIDE, FrozenTrunk
 
-CLASS_SPECIFIC = ("classifier.", "stuff.", "stuff_detail.")  # every other weight serves any classes
+CLASS_SPECIFIC = (
+    "classifier.",
+    "stuff.",
+    "stuff_detail.",
+    "fine_pixels.output.",
+)  # every other weight serves any classes
 MASK_PATH = ("pyramid.", "masks.")  # the weights that masks depend on
 
 _BINS = 7
@@ -28,7 +34,6 @@ class QuickNetwork(PanopticFPN):
     mask_size = MASK_SIZE
     mask_margin = 1.25
     label_stride = 2
-    pixel_loss_stride = 8
 
     def __init__(self, trunk: FrozenTrunk, class_outputs: int, pixel_outputs: int, background: int) -> None:
         super().__init__()
@@ -51,6 +56,9 @@ class QuickNetwork(PanopticFPN):
         self.stuff_detail = nn.Conv2d(FINE_WIDTH, pixel_outputs, 1)
         # Linear on frozen features, so that it cannot learn which objects happen to be labelled.
         self.thingness = nn.Linear(token_width, 1)
+        # With no things, the time that their heads would take goes to sharper pixels.
+        self.fine_pixels = None if background else FinePixels(trunk.detail_widths[0], pixel_outputs)
+        self.pixel_loss_stride = 8 if background else 4
         for output in (self.geometry, self.classifier, self.stuff, self.stuff_detail, self.thingness):
             nn.init.normal_(output.weight, std=0.001)
         self.to(memory_format=torch.channels_last)
@@ -64,6 +72,8 @@ class QuickNetwork(PanopticFPN):
         tokens = tokens * gains
         levels = self.pyramid(tokens, detail8)
         pixel_logits = doubled(as_maps(self.stuff(tokens))) + self.stuff_detail(levels[0])
+        if self.fine_pixels:
+            pixel_logits = doubled(pixel_logits) + self.fine_pixels(levels[0], detail4)
         maps = {"tokens": tokens, "fine": levels[0][0].contiguous(), "detail": detail4.permute(2, 0, 1)}
         return Dense(maps, pixel_logits[0], self.thingness(tokens)[..., 0].float(), self.proposer(levels))
 

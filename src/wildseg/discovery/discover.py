@@ -1,0 +1,99 @@
+"""`discover`: group the unknown objects of a run."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from wildseg.discovery.catalogue import Catalogue
+from wildseg.discovery.grouping import group_embeddings
+from wildseg.discovery.groups import Group, Groups, groups_path, mean_score, read_groups, write_groups
+from wildseg.discovery.looks import embed_sightings
+from wildseg.files import PathLike
+from wildseg.inference.model import Model
+from wildseg.jobs import STATE_FOLDER, exclusive
+from wildseg.media.contact_sheet import save_rows
+from wildseg.media.images import read_image
+
+_SHEET_ROWS, _SHEET_COLUMNS = 30, 10
+
+
+@dataclass(frozen=True)
+class Discovered:
+    groups: tuple[Group, ...]  # best first
+    scores: tuple[float, ...]  # each group's mean
+    json: Path
+    sheet: Path | None  # None if there is no unknown object
+
+
+def discover(results: PathLike, *, model: PathLike | Model | None = None) -> Discovered:
+    """Group the unknown objects that `segment` wrote to `results`. Groups that were edited stay as they are.
+
+    `model` gives the embeddings; by default it is the run's own.
+    """
+    with opened(Path(results), model) as (catalogue, loaded):
+        groups = regrouped(catalogue, loaded)
+        path = groups_path(catalogue.folder)
+        sheet = _save_sheet(catalogue, groups, path.with_name("contact-sheet.jpg")) if groups.groups else None
+    return Discovered(
+        groups.groups, tuple(mean_score(catalogue, group) for group in groups.groups), path, sheet
+    )
+
+
+@contextmanager
+def opened(results: Path, model: PathLike | Model | None) -> Iterator[tuple[Catalogue, Model]]:
+    """Only one program at a time may change a run's groups."""
+    catalogue = Catalogue(results)
+    with exclusive(
+        results / STATE_FOLDER / "groups.lock", f"{results}: is open in another `review` or `discover`"
+    ):
+        yield catalogue, model if isinstance(model, Model) else Model(model or catalogue.model_name)
+
+
+def regrouped(catalogue: Catalogue, model: Model) -> Groups:
+    """The groups on disk, brought up to date with the results."""
+    earlier = read_groups(catalogue)
+    edited = [group for group in earlier.groups if group.is_edited]
+    placed = {*earlier.strays, *(key for group in earlier.groups for key in group.objects)}
+    if placed >= catalogue.sightings.keys() and groups_path(catalogue.folder).exists():
+        return earlier
+    fixed = {*earlier.strays, *(key for group in edited for key in group.objects)}
+    keys = [key for key in catalogue.sightings if key not in fixed]
+    found = _ranked(catalogue, keys, embed_sightings(catalogue, keys, model)) if keys else []
+    first_id = max((group.id for group in edited), default=0) + 1
+    groups = replace(
+        earlier, groups=(*edited, *(Group(id, objects) for id, objects in enumerate(found, first_id)))
+    )
+    write_groups(catalogue, groups)
+    return groups
+
+
+def _ranked(catalogue: Catalogue, keys: list[str], looks: np.ndarray) -> list[tuple[str, ...]]:
+    """Groups by their summed score, each with its most typical object first."""
+    members = defaultdict(list)
+    for place, number in enumerate(group_embeddings(looks).tolist()):
+        members[number].append(place)
+    groups = [
+        tuple(keys[places[n]] for n in np.argsort(-looks[places] @ looks[places].sum(axis=0), kind="stable"))
+        for places in members.values()
+    ]
+    return sorted(groups, key=lambda objects: -sum(catalogue.sightings[key].score for key in objects))
+
+
+def _save_sheet(catalogue: Catalogue, groups: Groups, path: Path) -> Path:
+    rows = [
+        (
+            f"{group.name or f'Group {group.id}'}\n"
+            f"{len(group.objects):,} found\nscore {mean_score(catalogue, group):.2f}",
+            [
+                Image.fromarray(read_image(catalogue.checked(catalogue.sightings[key].crop_path)))
+                for key in group.objects[:_SHEET_COLUMNS]
+            ],
+        )
+        for group in groups.groups[:_SHEET_ROWS]
+    ]
+    return save_rows(rows, path)

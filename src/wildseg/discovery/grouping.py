@@ -1,0 +1,36 @@
+"""Group embeddings, with no number of groups given."""
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+
+_LEAST_LIKENESS = 0.3  # the mean cosine between two groups that are joined
+_MAX_LINKED = 2000  # linking takes the square of this in time and memory
+
+
+def group_embeddings(embeddings: np.ndarray) -> np.ndarray:
+    """(N, D) of unit length -> (N,) group numbers, by average linkage."""
+    if len(embeddings) <= _MAX_LINKED:
+        return _linked(embeddings)
+    # An even sample is linked, and every other object joins the group of its nearest one.
+    sample = np.linspace(0, len(embeddings) - 1, _MAX_LINKED).astype(int)
+    numbers = _linked(embeddings[sample])
+    parts = (
+        part @ embeddings[sample].T for part in np.array_split(embeddings, len(embeddings) // _MAX_LINKED)
+    )
+    nearest, likeness = map(
+        np.concatenate, zip(*((p.argmax(axis=1), p.max(axis=1)) for p in parts), strict=True)
+    )
+    groups, is_left = numbers[nearest], likeness < _LEAST_LIKENESS
+    is_left[sample] = False
+    if is_left.sum() > len(embeddings) / 2:  # the sample explains little: going on would take the square of N
+        groups[is_left] = numbers.max() + 1 + np.arange(is_left.sum())
+    elif is_left.any():
+        groups[is_left] = numbers.max() + 1 + group_embeddings(embeddings[is_left])
+    return groups
+
+
+def _linked(embeddings: np.ndarray) -> np.ndarray:
+    if len(embeddings) < 2:
+        return np.zeros(len(embeddings), int)
+    distances = (1 - embeddings @ embeddings.T)[np.triu_indices(len(embeddings), 1)].clip(min=0)
+    return fcluster(linkage(distances, "average"), 1 - _LEAST_LIKENESS, "distance").astype(int)

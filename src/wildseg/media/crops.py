@@ -1,0 +1,23 @@
+"""Objects cut out of their images."""
+
+import math
+
+import cv2
+import numpy as np
+
+CROP_SIDE = 168
+_MARGIN = 0.05
+
+
+def crop(image: np.ndarray, box_xyxy: np.ndarray | tuple[float, ...]) -> np.ndarray:
+    """The box, in pixels, with a small margin. It is never empty."""
+    (left, top, right, bottom), (height, width) = box_xyxy, image.shape[:2]
+    across, down = _MARGIN * (right - left), _MARGIN * (bottom - top)
+    x, y = min(max(int(left - across), 0), width - 1), min(max(int(top - down), 0), height - 1)
+    return image[y : max(math.ceil(bottom + down), y + 1), x : max(math.ceil(right + across), x + 1)]
+
+
+def squared(crops: list[np.ndarray]) -> np.ndarray:
+    """(N, CROP_SIDE, CROP_SIDE, 3) uint8."""
+    resized = [cv2.resize(each, (CROP_SIDE, CROP_SIDE), interpolation=cv2.INTER_AREA) for each in crops]
+    return np.array(resized, np.uint8).reshape(-1, CROP_SIDE, CROP_SIDE, 3)
