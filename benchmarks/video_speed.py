@@ -39,7 +39,7 @@ def print_speed(clip: Path) -> None:
     for options in ((), ("--every-frame",)):
         seconds, memory = run_command(clip, *options)
         print(
-            f"{options}: {frames} frames in {seconds:.1f} s, {frames / seconds:.1f} a second; {memory:.2f} GB",
+            f"{options}: {frames} frames in {seconds:.1f} s, {frames / seconds:.1f} fps; {memory:.2f} GB",
             flush=True,
         )
     live, latencies = wildseg.load().live(), []

@@ -6,6 +6,7 @@ import pytest
 import toys
 from hypothesis import settings
 
+os.environ["WILDSEG_ENGINE"] = "torch"  # compiling each toy model would take longer than running it
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -16,6 +17,11 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real sample data is not beside this checkout; set WILDSEG_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def graph_cache(tmp_path_factory):
+    os.environ["WILDSEG_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="module")

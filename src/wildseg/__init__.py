@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from wildseg.discovery.discover import discover
     from wildseg.discovery.review import review
     from wildseg.discovery.teach import teach
+    from wildseg.engine.export import download, export
     from wildseg.errors import WildsegError
     from wildseg.evidence import Objects, PixelProbs
     from wildseg.inference.batch import ensemble, segment
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Category", "ClassTable", "Model", "Objects", "PixelProbs", "Scene", "Segment", "WildsegError",
-    "check", "discover", "ensemble", "evaluate", "load", "recycle", "review", "segment", "teach", "train",
+    "check", "discover", "download", "ensemble", "evaluate", "export", "load", "recycle", "review",
+    "segment", "teach", "train",
 ]  # fmt: skip
 
 # Imported on first use, because torch takes seconds.
@@ -40,6 +42,8 @@ _MODULES = {
     "WildsegError": "errors",
     "check": "datasets.checking",
     "discover": "discovery.discover",
+    "download": "engine.export",
+    "export": "engine.export",
     "ensemble": "inference.batch",
     "evaluate": "metrics.evaluation",
     "load": "inference.model",

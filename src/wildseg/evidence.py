@@ -71,6 +71,16 @@ class Objects:
         if any(len(getattr(self, column.name)) != len(self) for column in fields(self)):
             raise ValueError("every field of Objects needs one row an object")
 
+    @classmethod
+    def none(cls) -> "Objects":
+        return cls(
+            np.zeros((0, 4)),
+            np.zeros((0, 1, 1), np.float32),
+            np.zeros(0, int),
+            np.zeros(0),
+            np.zeros((0, 0), np.float32),
+        )
+
     def __len__(self) -> int:
         return len(self.scores)
 

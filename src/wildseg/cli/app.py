@@ -37,6 +37,7 @@ Results = Annotated[Path, Argument(help="The --out of a `segment` run.")]
 RunModel = Annotated[
     str | None, Option(help="A built-in name, a model folder or a Hub id.", show_default="the run's")
 ]
+OneModel = Annotated[str, Option(help="A built-in name, a model folder or a Hub id.")]
 ModelFolder = Annotated[Path, Option(help="A new folder for the model. The same command resumes in it.")]
 Seed = Annotated[
     int | None, Option(help="For the first weights, the order and the sampling.", show_default="0")
@@ -329,6 +330,21 @@ def review(
 ) -> None:
     """Look through a run, name its unknown objects, and save a taught model or labels."""
     wildseg.review(results, model=model, port=port, browser=browser)
+
+
+@app.command()
+def export(
+    out: Annotated[Path, Option(help="A new folder for the ONNX files.")], model: OneModel = "coco"
+) -> None:
+    """Write a model as ONNX graphs."""
+    print(printable(f"Saved {wildseg.export(out, model=model)}"))
+
+
+@app.command()
+def download(model: OneModel = "coco", device: Device = None) -> None:
+    """Fetch a model's weights and compile it, for a machine that will be offline."""
+    wildseg.download(model, device=device)
+    print(printable(f"{model} is ready"))
 
 
 class _ConsoleHandler(logging.Handler):

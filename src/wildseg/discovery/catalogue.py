@@ -15,6 +15,8 @@ from wildseg.inference.store import DEFAULT_MODEL
 from wildseg.media.images import read_image
 from wildseg.scene import Scene
 
+_SMALL_AREA = 48 * 48
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -42,6 +44,7 @@ class Sighting:
     segment_id: int
     score: float
     crop_path: Path
+    is_small: bool
 
 
 class Catalogue:
@@ -115,4 +118,9 @@ class Catalogue:
 
     def _add_sighting(self, place: int, segment_id: int, score: float, crop_path: Path) -> None:
         key = self.pictures[place].object_key(segment_id)
-        self.sightings[key] = Sighting(key, place, segment_id, score, crop_path)
+        box = next(
+            info["bbox"] for info in self.pictures[place].entry["segments"] if info["id"] == segment_id
+        )
+        self.sightings[key] = Sighting(
+            key, place, segment_id, score, crop_path, box[2] * box[3] < _SMALL_AREA
+        )

@@ -73,15 +73,22 @@ def regrouped(catalogue: Catalogue, model: Model) -> Groups:
 
 
 def _ranked(catalogue: Catalogue, keys: list[str], looks: np.ndarray) -> list[tuple[str, ...]]:
-    """Groups by their summed score, each with its most typical object first."""
+    """Groups by summed score, in which a small object counts half. Each has its most typical object first."""
     members = defaultdict(list)
-    for place, number in enumerate(group_embeddings(looks).tolist()):
+    for place, number in enumerate(
+        group_embeddings(looks, np.array([catalogue.sightings[key].is_small for key in keys])).tolist()
+    ):
         members[number].append(place)
     groups = [
         tuple(keys[places[n]] for n in np.argsort(-looks[places] @ looks[places].sum(axis=0), kind="stable"))
         for places in members.values()
     ]
-    return sorted(groups, key=lambda objects: -sum(catalogue.sightings[key].score for key in objects))
+    return sorted(
+        groups,
+        key=lambda objects: (
+            -sum(s.score / (1 + s.is_small) for s in map(catalogue.sightings.__getitem__, objects))
+        ),
+    )
 
 
 def _save_sheet(catalogue: Catalogue, groups: Groups, path: Path) -> Path:

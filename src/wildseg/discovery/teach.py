@@ -101,9 +101,10 @@ def write_taught(model: Model, examples: Mapping[str, list[np.ndarray]], out: Pa
         config = replace(earlier.config, classes=tuple(entries.values()))
         write_exemplars(out, Exemplars(config, embeddings))
         if stored.is_foreign:
-            from wildseg.inference.readers import write_weights
+            from wildseg.inference.readers import load_reader, write_weights
+            from wildseg.networks.inputs import choose_device
 
-            write_weights(out, model.members()[0].reader)
+            write_weights(out, load_reader(stored, choose_device("cpu")))
         else:
             with atomic(out / WEIGHTS_FILE) as scratch:
                 shutil.copyfile(stored.folder / WEIGHTS_FILE, scratch)
@@ -116,6 +117,8 @@ def write_taught(model: Model, examples: Mapping[str, list[np.ndarray]], out: Pa
 def _check_teachable(model: Model, name: str) -> None:
     if len(model.stored) > 1:
         raise WildsegError("an ensemble cannot be taught; teach each of its models")
+    if model.stored[0].is_exported:
+        raise WildsegError("an exported model cannot be taught; teach its source, and export that")
     if not model.classes.things:
         raise WildsegError(
             "this model finds no objects, so it cannot be taught one; train it with a thing class"

@@ -1,114 +1,108 @@
-"""One image's pass through a Panoptic FPN, from pixels to evidence."""
+"""One image's pass through a Panoptic FPN, from pixels to evidence. Any runtime can supply the graphs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
 
-from wildseg.boxes import box_iou
+from wildseg.boxes import box_iou, suppress
 from wildseg.evidence import Objects, PixelProbs
-from wildseg.inference.reader import Reader, Reading, as_array
-from wildseg.networks.box_coding import HEAD_WEIGHTS, decode, scaled
+from wildseg.inference.reader import Reader, Reading
+from wildseg.media.resizing import resize
 from wildseg.networks.config import SIZE_MULTIPLE
-from wildseg.networks.detr import Detector
-from wildseg.networks.inputs import autocast, resized
-from wildseg.networks.panoptic_fpn import Features, PanopticFPN
-from wildseg.networks.pooling import pool_mean
 from wildseg.openset.decision import Candidates, Thresholds, decide, object_scores
 
 _SAME_OBJECT_IOU = 0.5
-_PROPOSAL_POOL = 1000
+_PROPOSAL_POOL, _PROPOSAL_IOU = 1000, 0.7
 
+# As in networks/graphs.py. Results are arrays, but for features and maps, which only go into other graphs.
+Graph = Callable[..., Sequence[Any]]
 # (Q, 4) corners as shares of the image, and (Q, C) known-class probabilities
-Detections = tuple[np.ndarray, np.ndarray]
+Detections = Sequence[np.ndarray]
 
 
 @dataclass(frozen=True)
 class BoxReader(Reader):
-    network: PanopticFPN
-    trunk: nn.Module
-    detector: Detector | None
+    graphs: Mapping[str, Graph]  # trunk, heads, boxes, masks, and perhaps detector
+    class_outputs: int
 
-    @torch.no_grad()
     def read(self, image: np.ndarray, scale: float = 1.0) -> "BoxReading":
         size_hw = self.config.size.fit_hw(image.shape, scale)
-        return BoxReading(self, self.trunk(resized(image, size_hw)), size_hw, self.detect(image, scale))
+        return BoxReading(
+            self, self.graphs["trunk"](resize(image, size_hw)), size_hw, self.detect(image, scale)
+        )
 
-    @torch.no_grad()
     def detect(self, image: np.ndarray, scale: float = 1.0) -> Detections | None:
-        if self.detector is None:
+        if "detector" not in self.graphs:
             return None
-        with autocast(self.device):
-            boxes, probs = self.detector(resized(image, self.config.detector_size.fit_hw(image.shape, scale)))
-        return as_array(boxes), as_array(probs)
+        return self.graphs["detector"](resize(image, self.config.detector_size.fit_hw(image.shape, scale)))
 
 
 class BoxReading(Reading):
-    @torch.no_grad()
     def __init__(
-        self, reader: BoxReader, features: Features, size_hw: tuple[int, int], detections: Detections | None
+        self,
+        reader: BoxReader,
+        features: Sequence[Any],
+        size_hw: tuple[int, int],
+        detections: Detections | None,
     ) -> None:
-        self._reader, self._size_hw, self._detections = reader, size_hw, detections
-        self._scale = torch.tensor(size_hw[::-1] * 2, dtype=torch.float32, device=reader.device)
-        self._padded_hw = [side + -side % SIZE_MULTIPLE for side in size_hw]
-        self._masks: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
-        with autocast(reader.device):
-            self._dense = reader.network.dense(features)
-            best = self._dense.proposals.best(size_hw, reader.config.proposals, _PROPOSAL_POOL)
-            self._proposals, self._proposal_scores = best
-            self._box_features = reader.network.box_features([self._dense], [self._proposals])
-        probs = self._dense.pixel_logits.float().softmax(dim=0).contiguous()
-        self.pixels = PixelProbs(
-            as_array(probs), (size_hw[0] / self._padded_hw[0], size_hw[1] / self._padded_hw[1])
+        self._reader, self._detections, self._scale = (
+            reader,
+            detections,
+            np.array(size_hw[::-1] * 2, np.float32),
         )
+        self._masks: dict[int, tuple[np.ndarray, ...]] = {}
+        probs, boxes, scores, groups, self._thing_probs, *self._maps = reader.graphs["heads"](*features)
+        height, width = (side / (side + -side % SIZE_MULTIPLE) for side in size_hw)
+        self.pixels = PixelProbs(np.ascontiguousarray(probs), (height, width))
+        boxes = boxes.clip(0, self._scale)
+        # A model with no things has no use for proposals, but a graph needs one to work on.
+        kept = (
+            _best_proposals(boxes, scores, groups)[: reader.config.proposals] if reader.classes.things else []
+        )
+        self._proposals = boxes[kept] if len(kept) else (self._scale * [0, 0, 1, 1]).astype(np.float32)[None]
+        self._proposal_scores = scores[kept] if len(kept) else np.zeros(1, np.float32)
 
-    @torch.no_grad()
     def candidates(self, forgotten: Sequence[int] = ()) -> Candidates:
         reader, known = self._reader, len(self._reader.classes.things)
-        bias = torch.zeros(reader.network.class_outputs, device=reader.device)
+        bias = np.zeros(reader.class_outputs, np.float32)
         bias[list(forgotten)] = -1e4
-        with autocast(reader.device):
-            outputs = reader.network.box_outputs(self._box_features, bias)
-        pixel_boxes = decode(outputs.deltas, self._proposals, HEAD_WEIGHTS)
-        boxes = as_array((pixel_boxes / self._scale).clamp(0, 1))
-        probs = as_array(outputs.class_logits.softmax(dim=1))
-        scores = as_array(outputs.objectness_logits.sigmoid()), as_array(self._proposal_scores)
-        objectness = object_scores(reader.method, probs, known, *scores) * (known > 0)
+        boxes, probs, objectness, thingness = reader.graphs["boxes"](
+            self._proposals, bias, self._thing_probs, *self._maps
+        )
+        boxes = (boxes / self._scale).clip(0, 1)
+        objectness = object_scores(reader.method, probs, known, objectness, self._proposal_scores) * (
+            known > 0
+        )
         if reader.config.thingness:
-            objectness = objectness * self._thingness(pixel_boxes)
+            objectness = objectness * thingness
         if self._detections is None:
             return Candidates(boxes, probs[:, :known], objectness, needs_rejection=reader.method != "eopsn")
         detected_probs = self._detections[1].copy()
         detected_probs[:, list(forgotten)] = 0
         return _with_detections(boxes, objectness, self._detections[0], detected_probs)
 
-    @torch.no_grad()
     def objects(self, candidates: Candidates, thresholds: Thresholds) -> Objects:
-        decision = decide(candidates, thresholds)
-        chosen = decision.candidates.tolist()
-        fresh = sorted(set(chosen) - self._masks.keys())
-        network = self._reader.network
-        with autocast(self._reader.device):
-            boxes = torch.from_numpy(candidates.boxes_xyxy[fresh]).to(self._scale) * self._scale
-            windows = scaled(boxes, network.mask_margin)
-            masks = network.mask_logits([self._dense], [windows]).sigmoid()
-            embeddings = network.box_outputs(network.box_features([self._dense], [boxes])).embeddings
-        columns = (windows / self._scale, masks, functional.normalize(embeddings, dim=1))
-        self._masks.update(zip(fresh, zip(*columns, strict=True), strict=True))
-        shares, mask_probs, unit_embeddings = (
-            as_array(torch.stack([self._masks[index][place] for index in chosen]) if chosen else column)
-            for place, column in enumerate(columns)
+        chosen, class_indices, scores = decide(candidates, thresholds)
+        if not len(chosen):
+            return Objects.none()
+        if fresh := sorted(set(chosen.tolist()) - self._masks.keys()):
+            boxes = (candidates.boxes_xyxy[fresh] * self._scale).astype(np.float32)
+            columns = self._reader.graphs["masks"](boxes, *self._maps)
+            self._masks.update(zip(fresh, zip(*columns, strict=True), strict=True))
+        windows, masks, embeddings = map(
+            np.stack, zip(*(self._masks[index] for index in chosen), strict=True)
         )
-        return Objects(shares, mask_probs, decision.class_indices, decision.scores, unit_embeddings)
+        return Objects(windows / self._scale, masks, class_indices, scores, embeddings)
 
-    def _thingness(self, boxes_xyxy: Tensor) -> np.ndarray:
-        """How much the middle of each box looks like part of an object."""
-        logits = self._dense.thing_logits
-        stride = self._padded_hw[0] // len(logits)
-        return as_array(pool_mean(logits.sigmoid()[..., None], scaled(boxes_xyxy, 0.5), stride)[:, 0])
+
+def _best_proposals(boxes_xyxy: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Indices, best first, from the best of each group of anchors."""
+    members = (np.flatnonzero(groups == group) for group in range(int(groups[-1]) + 1))
+    pool = np.concatenate([rows[np.argsort(-scores[rows])[:_PROPOSAL_POOL]] for rows in members])
+    pool = pool[(boxes_xyxy[pool, 2:] - boxes_xyxy[pool, :2] >= 1).all(axis=1) & np.isfinite(scores[pool])]
+    return pool[suppress(boxes_xyxy[pool], scores[pool], groups[pool].astype(int), _PROPOSAL_IOU)]
 
 
 def _with_detections(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from wildseg.classes import ClassTable
+from wildseg.engine.loading import load_describer, load_member
 from wildseg.errors import WildsegError, unknown_name
 from wildseg.evidence import Evidence
 from wildseg.files import PathLike, digest
@@ -22,7 +23,6 @@ from wildseg.inference.views import TTA_VIEWS
 from wildseg.media.clips import frame_rate
 from wildseg.media.ignore_mask import IgnoreMask
 from wildseg.media.images import ImageSource, read_image
-from wildseg.networks.config import NetworkConfig
 from wildseg.prefetch import prefetched
 from wildseg.scene import Scene
 from wildseg.video.parser import VideoParser
@@ -128,27 +128,19 @@ class Model:
     @property
     def describer_name(self) -> str:
         """The DINOv2 behind `describe`."""
-        spec = self.stored[0].spec
-        network = spec.network if spec.network.architecture == "quick" else NetworkConfig()
-        return spec.exemplars.backbone if spec.exemplars else network.backbone
+        return self.stored[0].spec.describer_name
 
     def describe(self, crops: np.ndarray) -> np.ndarray:
         """(N, s, s, 3) uint8 crops of objects -> (N, D) embeddings, comparable with the model's exemplars."""
         if self._describe is None and self._members:
             self._describe = self._members[0].describe
         if self._describe is None:
-            from wildseg.networks.describer import Describer
-            from wildseg.networks.inputs import choose_device
-
-            self._describe = Describer(self.describer_name, choose_device(self._device)).describe
+            self._describe = load_describer(self.stored[0], self._device)
         return self._describe(crops)
 
     def members(self) -> list[Member]:
         if not self._members:
-            from wildseg.inference.readers import load_member  # torch takes seconds
-            from wildseg.networks.inputs import choose_device
-
-            self._members = [load_member(stored, choose_device(self._device)) for stored in self.stored]
+            self._members = [load_member(stored, self._device) for stored in self.stored]
         return self._members
 
     def fingerprint(self) -> str:

@@ -13,11 +13,12 @@ from torch.nn import functional
 from torchvision.ops import masks_to_boxes
 
 from wildseg.evidence import Objects, PixelProbs
-from wildseg.inference.reader import Reader, Reading, as_array
+from wildseg.inference.box_reader import Graph
+from wildseg.inference.reader import Reader, Reading
+from wildseg.inference.torch_reader import TorchReader, as_array
+from wildseg.media.resizing import resize
 from wildseg.networks.config import SIZE_MULTIPLE
-from wildseg.networks.inputs import autocast, padded, resized
 from wildseg.networks.pooling import pool_each
-from wildseg.networks.queries.network import QueryNetwork, QueryOutputs
 from wildseg.openset.decision import Candidates, Thresholds, decide
 
 _STRIDE = 4  # of the masks
@@ -27,11 +28,15 @@ _PLAUSIBLE = 0.05  # a query below this, for every thing and for objectness, can
 
 @dataclass(frozen=True)
 class QueryReader(Reader):
-    network: QueryNetwork
+    graph: Graph  # as `LastLayer`
 
     def read(self, image: np.ndarray, scale: float = 1.0) -> "QueryReading":
-        size_hw = self.config.size.fit_hw(image.shape, scale)
-        return QueryReading(self, self.network.normalised(resized(image, size_hw).to(self.device)))
+        return QueryReading(self, resize(image, self.config.size.fit_hw(image.shape, scale)))
+
+
+@dataclass(frozen=True)
+class TorchQueryReader(QueryReader, TorchReader):
+    pass
 
 
 class _Queries(NamedTuple):
@@ -46,25 +51,30 @@ class QueryReading(Reading):
     """Windows add into one grid, and leave only their plausible objects behind."""
 
     @torch.no_grad()
-    def __init__(self, reader: QueryReader, pixels: Tensor) -> None:
+    def __init__(self, reader: QueryReader, image: np.ndarray) -> None:
         self._things, self._is_open = len(reader.classes.things), reader.method == "dual-decision"
-        height, width = pixels.shape[1:]
-        crop = reader.config.crop
-        pixels = padded(pixels, SIZE_MULTIPLE, least=crop or 0)
-        window_hw = (crop, crop) if crop else pixels.shape[1:]
-        grid_hw = [side // _STRIDE for side in pixels.shape[1:]]
-        scores = pixels.new_zeros(len(reader.classes.stuff) + 1, *grid_hw)  # any thing, then the stuff
-        visits, found = pixels.new_zeros(grid_hw), []
+        (height, width), crop = image.shape[:2], reader.config.crop
+        device = reader.device if isinstance(reader, TorchReader) else None
+        padding = [(0, max(-side % SIZE_MULTIPLE, (crop or 0) - side)) for side in (height, width)]
+        image, is_inside = (
+            np.pad(image, [*padding, (0, 0)]),
+            np.pad(np.ones((height, width), np.uint8), padding),
+        )
+        window_hw = (crop, crop) if crop else is_inside.shape
+        grid_hw = [side // _STRIDE for side in is_inside.shape]
+        scores = torch.zeros(
+            len(reader.classes.stuff) + 1, *grid_hw, device=device
+        )  # any thing, then the stuff
+        visits, found = scores.new_zeros(grid_hw), []
         starts = (
-            window_starts(side, w, reader.config.window_stride)
-            for side, w in zip(pixels.shape[1:], window_hw, strict=True)
+            window_starts(side, window, reader.config.window_stride)
+            for side, window in zip(is_inside.shape, window_hw, strict=True)
         )
         for top, left in itertools.product(*starts):
-            with autocast(reader.device):
-                outputs = reader.network(
-                    pixels[None, :, top : top + window_hw[0], left : left + window_hw[1]]
-                )[-1]
-            masks, probs = outputs.mask_logits[0].float().sigmoid(), outputs.class_logits[0].softmax(dim=1)
+            window = slice(top, top + window_hw[0]), slice(left, left + window_hw[1])
+            results = reader.graph(image[window].copy(), is_inside[window].copy())
+            logits, mask_logits, objectness_logits, embeddings = (torch.as_tensor(r).float() for r in results)
+            masks, probs = mask_logits.sigmoid(), logits.softmax(dim=1)
             channels = torch.cat(
                 [probs[:, : self._things].sum(dim=1, keepdim=True), probs[:, self._things : -1]], 1
             )
@@ -72,10 +82,10 @@ class QueryReading(Reading):
             rows, columns = slice(top, top + masks.shape[1]), slice(left, left + masks.shape[2])
             scores[:, rows, columns] += torch.einsum("qc,qhw->chw", channels, masks)
             visits[rows, columns] += 1
-            found.append(self._plausible(outputs, masks, left, top))
+            found.append(self._plausible(logits, masks, objectness_logits.sigmoid(), embeddings, (left, top)))
         self._queries = _Queries(*map(torch.cat, zip(*found, strict=True)))
         self._shares = as_array(self._queries.windows_xyxy) * _STRIDE / np.array([width, height] * 2)
-        extent_hw = (height / pixels.shape[1], width / pixels.shape[2])
+        extent_hw = (height / image.shape[0], width / image.shape[1])
         self.pixels = PixelProbs(as_array(class_probs(scores / visits, with_void=self._is_open)), extent_hw)
 
     def candidates(self, forgotten: Sequence[int] = ()) -> Candidates:
@@ -94,20 +104,21 @@ class QueryReading(Reading):
         )
         return Objects(self._shares[chosen], masks, class_indices, scores, embeddings)
 
-    def _plausible(self, outputs: QueryOutputs, masks: Tensor, left: int, top: int) -> _Queries:
-        logits = outputs.class_logits[0]
-        objectness = outputs.objectness_logits[0].sigmoid() * (self._is_open and self._things > 0)
+    def _plausible(
+        self, logits: Tensor, masks: Tensor, objectness: Tensor, embeddings: Tensor, corner: tuple[int, int]
+    ) -> _Queries:
+        objectness = objectness * (self._is_open and self._things > 0)
         claims = torch.cat([logits.softmax(dim=1)[:, : self._things], objectness[:, None]], dim=1).amax(dim=1)
         kept = (claims > _PLAUSIBLE) & (masks.flatten(1).amax(dim=1) >= 0.5)
         windows = masks_to_boxes(masks[kept] >= 0.5) + masks.new_tensor([-1, -1, 2, 2])  # a cell to spare
         # The edge is repeated, so that a mask does not fade where it meets the window's border.
         framed = functional.pad(masks, (1, 1, 1, 1), mode="replicate")[kept]
         return _Queries(
-            windows + masks.new_tensor([left, top] * 2),
+            windows + masks.new_tensor(corner * 2),
             pool_each(framed, windows + 1, 1, _MASK_SIZE),
             logits[kept],
             objectness[kept],
-            functional.normalize(outputs.embeddings[0, kept].float(), dim=1),
+            functional.normalize(embeddings[kept], dim=1),
         )
 
 

@@ -3,10 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import torch
 
 from wildseg.classes import ClassTable
 from wildseg.evidence import Objects, PixelProbs
@@ -32,16 +30,10 @@ class Reading(ABC):
 class Reader(ABC):
     """A network with all that is needed to run it."""
 
-    network: Any  # the module whose weights a model folder stores
     config: NetworkConfig
     method: MethodName
     classes: ClassTable
-    device: torch.device
 
     @abstractmethod
     def read(self, image: np.ndarray, scale: float = 1.0) -> Reading:
         """`image` is (H, W, 3) uint8 RGB; `scale` multiplies the size at which the network sees it."""
-
-
-def as_array(values: torch.Tensor) -> np.ndarray:
-    return values.float().cpu().numpy()

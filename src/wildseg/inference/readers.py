@@ -8,32 +8,34 @@ from safetensors.torch import load_file, save
 
 from wildseg.errors import WildsegError, reason
 from wildseg.files import atomic
-from wildseg.inference.box_reader import BoxReader
 from wildseg.inference.member import Member
-from wildseg.inference.reader import Reader
 from wildseg.inference.store import WEIGHTS_FILE, ModelSpec, StoredModel
-from wildseg.networks.build import build_network
+from wildseg.inference.torch_reader import TorchBoxReader, TorchReader, build_box_reader, eager
 from wildseg.networks.describer import Describer
-from wildseg.networks.detr import Detector
 from wildseg.networks.sam import SamRefiner
 
 
-def build_reader(spec: ModelSpec, device: torch.device, *, pretrained: bool = True) -> Reader:
+def build_reader(spec: ModelSpec, device: torch.device, *, pretrained: bool = True) -> TorchReader:
     """The pretrained parts, with untrained heads. `pretrained=False` spares weights that will be replaced."""
-    config = spec.network
-    common = (config, spec.method.name, spec.classes, device)
-    if config.has_queries:
-        # Imported here, because transformers' Mask2Former adds to every start.
-        from wildseg.inference.query_reader import QueryReader
-        from wildseg.networks.queries.network import QueryNetwork
+    if not spec.network.has_queries:
+        return build_box_reader(spec, device)
+    # Imported here, because transformers' Mask2Former adds to every start.
+    from wildseg.inference.query_reader import TorchQueryReader
+    from wildseg.networks.queries.network import LastLayer, QueryNetwork
 
-        return QueryReader(QueryNetwork(config, spec.classes, pretrained=pretrained).to(device), *common)
-    trunk, network = build_network(config, spec.classes, spec.method.extra_classes, device)
-    detector = Detector(config.detector, spec.classes.things, device) if config.detector else None
-    return BoxReader(network, *common, trunk, detector)
+    network = QueryNetwork(spec.network, spec.classes, pretrained=pretrained).to(device)
+    graph = eager(LastLayer(network), device, 0)
+    return TorchQueryReader(
+        config=spec.network,
+        method=spec.method.name,
+        classes=spec.classes,
+        graph=graph,
+        network=network,
+        device=device,
+    )
 
 
-def load_reader(model: StoredModel, device: torch.device) -> Reader:
+def load_reader(model: StoredModel, device: torch.device) -> TorchReader:
     with torch.random.fork_rng(devices=[]):  # loading must not move the caller's random stream
         reader = build_reader(model.spec, device, pretrained=False)
     if not model.is_foreign:
@@ -47,15 +49,15 @@ def load_reader(model: StoredModel, device: torch.device) -> Reader:
     return reader
 
 
-def load_member(model: StoredModel, device: torch.device) -> Member:
+def load_torch_member(model: StoredModel, device: torch.device) -> Member:
     spec, exemplars, reader = model.spec, model.read_exemplars(), load_reader(model, device)
     refine = SamRefiner(spec.refiner, device).refine if spec.refiner else None
     describe = build_describer(reader, exemplars.config.backbone).describe if exemplars else None
     return Member(reader, spec.all_classes, refine, exemplars, describe)
 
 
-def build_describer(reader: Reader, backbone: str) -> Describer:
-    is_shared = isinstance(reader, BoxReader) and reader.config.backbone == backbone
+def build_describer(reader: TorchReader, backbone: str) -> Describer:
+    is_shared = isinstance(reader, TorchBoxReader) and reader.config.backbone == backbone
     return Describer(backbone, reader.device, reader.trunk.dino if is_shared else None)  # type: ignore[attr-defined]
 
 
@@ -66,7 +68,7 @@ def load_weights(model: StoredModel) -> dict[str, torch.Tensor]:
         raise WildsegError(f"{model.folder / WEIGHTS_FILE}: cannot be loaded ({reason(error)})") from error
 
 
-def write_weights(folder: Path, reader: Reader) -> None:
+def write_weights(folder: Path, reader: TorchReader) -> None:
     weights = {name: value.cpu().contiguous() for name, value in reader.network.state_dict().items()}
     with atomic(folder / WEIGHTS_FILE) as scratch:
         scratch.write_bytes(save(weights))

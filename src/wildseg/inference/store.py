@@ -52,6 +52,12 @@ class ModelSpec:
     views: tuple[ImageView, ...] = PLAIN_VIEWS
 
     @property
+    def describer_name(self) -> str:
+        """The DINOv2 that its exemplars come from, or would."""
+        network = self.network if self.network.architecture == "quick" else NetworkConfig()
+        return self.exemplars.backbone if self.exemplars else network.backbone
+
+    @property
     def all_classes(self) -> ClassTable:
         return replace(self.classes, known=(*self.classes.known, *self.taught))
 
@@ -62,8 +68,20 @@ class StoredModel:
     spec: ModelSpec
     is_foreign: bool = False  # a checkpoint in transformers' format
 
+    @property
+    def is_exported(self) -> bool:
+        return not (self.folder / WEIGHTS_FILE).exists() and any(self.folder.glob("*.onnx"))
+
     def fingerprint(self) -> str:
-        return digest(self.spec, stamp(self.folder / WEIGHTS_FILE))
+        weights = sorted(self.folder.glob("*.onnx")) if self.is_exported else [self.folder / WEIGHTS_FILE]
+        return digest(self.spec, list(map(stamp, weights)))
+
+    def fetch_parts(self) -> None:
+        """The frozen parts, which training needs even where compiled graphs stand in for them."""
+        network = self.spec.network
+        if network.architecture == "quick" and not self.is_exported:
+            for name in filter(None, (network.backbone, network.detail, network.detector)):
+                fetch(name, (_FOREIGN_FILE, WEIGHTS_FILE))
 
     def read_exemplars(self) -> Exemplars | None:
         if self.spec.exemplars is None:

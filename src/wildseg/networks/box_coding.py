@@ -44,4 +44,4 @@ def mirrored_boxes(boxes_xyxy: Tensor, width: float) -> Tensor:
 def cell_centres(maps: Tensor, stride: int) -> Tensor:
     """(h * w, 2) pixel positions, x then y, for maps of shape (..., h, w)."""
     rows, columns = (torch.arange(side, device=maps.device) + 0.5 for side in maps.shape[-2:])
-    return torch.cartesian_prod(rows, columns).view(-1, 2).flip(1) * stride
+    return torch.stack(torch.meshgrid(rows, columns, indexing="ij")[::-1], dim=-1).view(-1, 2) * stride

@@ -1,16 +1,21 @@
 """Where networks run, and the form of their input."""
 
-import cv2
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from wildseg.errors import WildsegError, reason
+from wildseg.media.resizing import resize
 from wildseg.networks.config import SIZE_MULTIPLE
 
 _MEAN = torch.tensor([123.675, 116.28, 103.53])
 _STD = torch.tensor([58.395, 57.12, 57.375])
+_FULL_PRECISION = ContextVar("full_precision", default=False)
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -22,11 +27,23 @@ def choose_device(name: str | None = None) -> torch.device:
 
 def compute_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the processor has instructions for it; emulated, it is slower than float32."""
-    if device.type == "cuda":
+    if _FULL_PRECISION.get():
+        native = False
+    elif device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Networks that are built and run within it keep float32 throughout, as export needs."""
+    token = _FULL_PRECISION.set(True)
+    try:
+        yield
+    finally:
+        _FULL_PRECISION.reset(token)
 
 
 def autocast(device: torch.device) -> torch.autocast:
@@ -35,9 +52,7 @@ def autocast(device: torch.device) -> torch.autocast:
 
 def resized(image: np.ndarray, size_hw: tuple[int, int]) -> Tensor:
     """(h, w, 3) uint8."""
-    shrinks = size_hw[0] < image.shape[0]
-    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
-    return torch.from_numpy(cv2.resize(image, size_hw[::-1], interpolation=method))
+    return torch.from_numpy(resize(image, size_hw))
 
 
 def normalised(image: Tensor) -> Tensor:
@@ -48,5 +63,7 @@ def normalised(image: Tensor) -> Tensor:
 
 def padded(maps: Tensor, multiple: int = SIZE_MULTIPLE, value: float = 0, least: int = 0) -> Tensor:
     """Pad the last two axes, at their ends, to a multiple and to at least `least`."""
-    down, across = (max(-side % multiple, least - side) for side in maps.shape[-2:])
+    down, across = ((side + multiple - 1) // multiple * multiple - side for side in maps.shape[-2:])
+    if least:  # apart, because a tracer would take the example's choice for a constant
+        down, across = max(down, least - maps.shape[-2]), max(across, least - maps.shape[-1])
     return functional.pad(maps, (0, across, 0, down), value=value)

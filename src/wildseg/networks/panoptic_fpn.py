@@ -40,6 +40,9 @@ class PanopticFPN(nn.Module, ABC):
     mask_margin: float  # a mask's window is its box grown by this factor
     label_stride: int  # of the label maps
     pixel_loss_stride: int
+    thing_stride: int
+    feature_names: tuple[str, ...]  # in the order in which its trunk gives them
+    map_names: tuple[str, ...]  # of `Dense.maps`
 
     @abstractmethod
     def dense(self, features: Features) -> Dense: ...

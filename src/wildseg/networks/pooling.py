@@ -12,8 +12,9 @@ def pool(maps: Tensor, boxes_xyxy: Tensor, stride: int, bins: int) -> Tensor:
     channels, height, width = maps.shape
     across, down = (weights.to(maps.dtype) for weights in _weights(boxes_xyxy / stride, bins, height, width))
     columns = across.flatten(0, 1) @ maps.reshape(channels * height, width).T  # (R * bins, C * h)
-    pooled = columns.view(len(boxes_xyxy), bins * channels, height) @ down.transpose(1, 2)
-    return pooled.view(len(boxes_xyxy), bins, channels, bins).permute(0, 2, 3, 1)
+    count = boxes_xyxy.shape[0]  # `len` would be traced as a constant
+    pooled = columns.view(count, bins * channels, height) @ down.transpose(1, 2)
+    return pooled.view(count, bins, channels, bins).permute(0, 2, 3, 1)
 
 
 def pool_mean(maps: Tensor, boxes_xyxy: Tensor, stride: int) -> Tensor:
@@ -40,4 +41,4 @@ def _axis_weights(starts: Tensor, ends: Tensor, bins: int, cells: int) -> Tensor
     edges = starts[:, None, None] + bin_sizes * torch.arange(bins + 1, device=starts.device)[:, None]
     offsets = (edges - 0.5 - torch.arange(cells, device=starts.device)).clamp(-1, 1)
     integrals = offsets - offsets * offsets.abs() / 2
-    return integrals.diff(dim=1) / bin_sizes
+    return (integrals[:, 1:] - integrals[:, :-1]) / bin_sizes

@@ -14,8 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 from wildseg.datasets.labels import Labels
 from wildseg.datasets.samples import Sample
 from wildseg.errors import WildsegError
-from wildseg.inference.box_reader import BoxReader
-from wildseg.inference.reader import Reader
+from wildseg.inference.torch_reader import TorchBoxReader, TorchReader
 from wildseg.media.images import read_image
 from wildseg.networks.panoptic_fpn import Features
 from wildseg.networks.quick.trunk import mirrored
@@ -40,7 +39,9 @@ class Example:
 
 
 class Examples(Dataset[Example | WildsegError]):
-    def __init__(self, corpus: Corpus, recipe: Recipe, reader: Reader, cache: FeatureCache | None) -> None:
+    def __init__(
+        self, corpus: Corpus, recipe: Recipe, reader: TorchReader, cache: FeatureCache | None
+    ) -> None:
         self.corpus, self.recipe, self.reader, self.cache = corpus, recipe, reader, cache
         self._remembered = lru_cache(_REMEMBERED_TARGETS)(self._plain_targets)
 
@@ -73,11 +74,11 @@ class Examples(Dataset[Example | WildsegError]):
 
     def features(self, example: Example) -> Features:
         if example.image is None:
-            assert self.cache and isinstance(self.reader, BoxReader)
+            assert self.cache and isinstance(self.reader, TorchBoxReader)
             path = self.corpus.training[example.view.sample].image_path
             features = self.cache.features(self.reader, path, example.view.size_hw)
             return mirrored(features) if example.view.mirrored else features
-        if isinstance(self.reader, BoxReader):
+        if isinstance(self.reader, TorchBoxReader):
             return self.reader.trunk(example.image)
         return {"image": example.image.to(self.reader.device)}
 

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from wildseg.files import atomic, digest, stamp
-from wildseg.inference.box_reader import BoxReader, BoxReading
+from wildseg.inference.box_reader import BoxReading
 from wildseg.inference.reader import Reader, Reading
+from wildseg.inference.torch_reader import TorchBoxReader
 from wildseg.inference.views import ImageView
 from wildseg.media.images import read_image, upright_size_hw
 from wildseg.networks.inputs import resized
@@ -30,12 +32,14 @@ class FeatureCache:
         self._room = min(max_bytes - used, shutil.disk_usage(folder).free / 2) / writers
 
     def features(
-        self, reader: BoxReader, image_path: Path, size_hw: tuple[int, int], mirrored: bool = False
+        self, reader: TorchBoxReader, image_path: Path, size_hw: tuple[int, int], mirrored: bool = False
     ) -> Features:
         key = digest(reader.config.backbone, reader.config.detail, stamp(image_path), size_hw, mirrored)
         view = ImageView(is_mirrored=mirrored)
-        features = self.get(key, lambda: reader.trunk(resized(view.of(read_image(image_path)), size_hw)))
-        return {name: maps.to(reader.device) for name, maps in features.items()}
+        features = self.get(
+            key, lambda: compact(reader.trunk(resized(view.of(read_image(image_path)), size_hw)))
+        )
+        return {name: features[name].to(reader.device) for name in reader.network.feature_names}
 
     def get(self, key: str, compute: Callable[[], Features]) -> Features:
         path = self.folder / f"{key}.features"
@@ -53,12 +57,17 @@ class FeatureCache:
         return features
 
 
+def compact(features: Features) -> Features:
+    return {name: maps.to(torch.bfloat16) for name, maps in features.items()}
+
+
 def cached_reading(reader: Reader, image_path: Path, view: ImageView, cache: FeatureCache | None) -> Reading:
     """Through the cache, if there is one and the network has a frozen trunk."""
-    if not cache or not isinstance(reader, BoxReader) or reader.config.architecture != "quick":
+    if not cache or not isinstance(reader, TorchBoxReader) or reader.config.architecture != "quick":
         return reader.read(view.of(read_image(image_path)), view.scale)
     size_hw = reader.config.size.fit_hw(upright_size_hw(image_path), view.scale)
-    detections = reader.detect(view.of(read_image(image_path)), view.scale) if reader.detector else None
-    return BoxReading(
-        reader, cache.features(reader, image_path, size_hw, view.is_mirrored), size_hw, detections
+    detections = (
+        reader.detect(view.of(read_image(image_path)), view.scale) if "detector" in reader.graphs else None
     )
+    features = cache.features(reader, image_path, size_hw, view.is_mirrored)
+    return BoxReading(reader, list(features.values()), size_hw, detections)

@@ -14,7 +14,6 @@ from accelerate.utils import broadcast_object_list
 from wildseg import __version__
 from wildseg.errors import WildsegError
 from wildseg.files import digest, write_json
-from wildseg.inference.reader import Reader
 from wildseg.inference.readers import build_describer, build_reader, load_weights, write_weights
 from wildseg.inference.store import (
     SPEC_FILE,
@@ -23,6 +22,7 @@ from wildseg.inference.store import (
     write_exemplars,
     write_spec,
 )
+from wildseg.inference.torch_reader import TorchReader
 from wildseg.jobs import STATE_FOLDER, claim
 from wildseg.networks.inputs import choose_device
 from wildseg.networks.quick.network import MASK_PATH
@@ -149,7 +149,7 @@ def _account(
     }
 
 
-def _write_model(out: Path, spec: ModelSpec, reader: Reader, record: Record) -> None:
+def _write_model(out: Path, spec: ModelSpec, reader: TorchReader, record: Record) -> None:
     write_weights(out, reader)
     write_json(out / "history.json", record.history)
     plot_curves(record.history, out / "curves.png")

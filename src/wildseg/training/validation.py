@@ -13,8 +13,8 @@ from wildseg.datasets.splits import Split
 from wildseg.evidence import Evidence
 from wildseg.files import digest
 from wildseg.fusion.merge import MergeOptions, is_stuff_kept, merge_evidence
-from wildseg.inference.box_reader import BoxReader
-from wildseg.inference.reader import Reader, Reading
+from wildseg.inference.reader import Reading
+from wildseg.inference.torch_reader import TorchBoxReader, TorchReader
 from wildseg.inference.views import ImageView
 from wildseg.metrics.matching import Match, match_segments
 from wildseg.metrics.quality import Tally, quality
@@ -41,7 +41,7 @@ class _HeldOut:
     sample: Sample
     truth: Labels
     reading: Reading
-    reader: Reader
+    reader: TorchReader
 
     def evidence(self, candidates: Candidates, thresholds: Thresholds) -> Evidence:
         return Evidence(
@@ -55,8 +55,8 @@ class _HeldOut:
 def validate(examples: Examples, thresholds: Thresholds, in_time: Callable[[], bool]) -> dict[str, float]:
     """The scores of the network's own heads."""
     reader, thresholds = examples.reader, replace(thresholds, objectness=1.0)
-    if isinstance(reader, BoxReader):
-        reader = replace(reader, detector=None)
+    if isinstance(reader, TorchBoxReader):
+        reader = reader.without_detector()
     held_out = _read(examples, reader, in_time)
     return held_out_scores(
         ((image.truth, image.evidence(image.reading.candidates(), thresholds)) for image in held_out),
@@ -163,7 +163,7 @@ def _semantic_scores(
     return {"miou": miou, "merit": miou, "images": count}
 
 
-def _read(examples: Examples, reader: Reader, in_time: Callable[[], bool]) -> Iterator[_HeldOut]:
+def _read(examples: Examples, reader: TorchReader, in_time: Callable[[], bool]) -> Iterator[_HeldOut]:
     reader.network.eval()
     for sample in itertools.takewhile(lambda _: in_time(), examples.corpus.held_out):
         truth = held_out_truth(sample, examples.corpus, examples.recipe)

@@ -4,15 +4,15 @@ import logging
 from collections.abc import Collection
 
 from wildseg.errors import WildsegError
-from wildseg.inference.reader import Reader
 from wildseg.inference.readers import load_weights
 from wildseg.inference.store import open_model
+from wildseg.inference.torch_reader import TorchReader
 from wildseg.networks.quick.network import CLASS_SPECIFIC
 
 log = logging.getLogger(__name__)
 
 
-def warm_start(reader: Reader, name: str) -> Collection[str]:
+def warm_start(reader: TorchReader, name: str) -> Collection[str]:
     """Copy what carries over. Returns the names of the weights that should then move slowly."""
     model, ours = open_model(name), reader.config
     theirs = model.spec.network

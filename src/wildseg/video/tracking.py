@@ -118,9 +118,11 @@ class Tracker:
 
 
 def as_objects(tracks: list[Track]) -> Objects:
+    if not tracks:
+        return Objects.none()
     return Objects(
-        np.array([track.window_xyxy for track in tracks]).reshape(-1, 4),
-        np.array([track.mask_probs for track in tracks]) if tracks else np.zeros((0, 1, 1), np.float32),
+        np.array([track.window_xyxy for track in tracks]),
+        np.array([track.mask_probs for track in tracks]),
         np.array([track.class_index for track in tracks], int),
         np.array([track.score for track in tracks]),
         np.zeros((len(tracks), 0), np.float32),

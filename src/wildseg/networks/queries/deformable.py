@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from transformers.models.mask2former.modeling_mask2former import multi_scale_deformable_attention
 
+from wildseg.networks.box_coding import cell_centres
+
 _POINTS = 4
 
 GridShapes = list[tuple[int, int]]
@@ -49,5 +51,4 @@ class DeformableAttention(nn.Module):
 
 
 def _centres(grid_hw: tuple[int, int], device: torch.device) -> Tensor:
-    rows, columns = ((torch.arange(side, device=device) + 0.5) / side for side in grid_hw)
-    return torch.cartesian_prod(rows, columns).view(-1, 2).flip(1)
+    return cell_centres(torch.empty(grid_hw, device=device), 1) / torch.tensor(grid_hw[::-1], device=device)

@@ -107,3 +107,16 @@ def _untrained_decoders(head: QueryHeadConfig, channels: list[int]) -> Any:
         dim_feedforward=head.query_ffn,
     )
     return Mask2FormerForUniversalSegmentation(config)
+
+
+class LastLayer(nn.Module):
+    """The network as a function of tensors alone."""
+
+    def __init__(self, network: QueryNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: Tensor, is_inside: Tensor) -> tuple[Tensor, ...]:
+        """(H, W, 3) uint8 and (H, W) uint8, which is 0 on padding -> `QueryOutputs` for that one image."""
+        pixels = self.network.normalised(image.float()) * is_inside.float()
+        return tuple(each[0] for each in vars(self.network(pixels[None])[-1]).values())

@@ -34,6 +34,9 @@ class QuickNetwork(PanopticFPN):
     mask_size = MASK_SIZE
     mask_margin = 1.25
     label_stride = 2
+    thing_stride = TOKEN_STRIDE
+    feature_names = ("detail4", "detail8", "tokens")
+    map_names = ("tokens", "fine", "detail")
 
     def __init__(self, trunk: FrozenTrunk, class_outputs: int, pixel_outputs: int, background: int) -> None:
         super().__init__()
@@ -98,7 +101,11 @@ class QuickNetwork(PanopticFPN):
             1
         )
         is_background = torch.arange(log_probs.shape[1], device=fit.device) == self.background
-        log_probs = torch.where(is_background, log_probs.logaddexp(functional.logsigmoid(-fit)), log_probs)
+        # ONNX has no logaddexp.
+        with_misfit = torch.stack([log_probs, functional.logsigmoid(-fit).expand_as(log_probs)]).logsumexp(
+            dim=0
+        )
+        log_probs = torch.where(is_background, with_misfit, log_probs)
         return BoxOutputs(
             log_probs, geometry[:, 0], geometry[:, 2:], features[:, -self.layer_width :].float()
         )

@@ -30,7 +30,7 @@ class FrozenTrunk(nn.Module):
 
     @torch.no_grad()
     def forward(self, image: Tensor) -> Features:
-        """(h, w, 3) uint8 -> "detail4", "detail8" and "tokens", each (rows, columns, C) bfloat16."""
+        """(h, w, 3) uint8 -> "detail4", "detail8" and "tokens", each (rows, columns, C)."""
         pixels = padded(normalised(image.to(self.device)))
         rows, columns = (side // TOKEN_STRIDE for side in pixels.shape[2:])
         patch = self.dino.config.patch_size
@@ -41,7 +41,7 @@ class FrozenTrunk(nn.Module):
             tokens = torch.cat([self.dino.layernorm(layers[tap][0, 1:]) for tap in self.taps], dim=1)
             detail4, detail8 = (maps[0].permute(1, 2, 0) for maps in self.detail(pixels.to(self.dtype)))
         features = {"detail4": detail4, "detail8": detail8, "tokens": tokens.view(rows, columns, -1)}
-        return {name: maps.to(torch.bfloat16).contiguous() for name, maps in features.items()}
+        return {name: maps.contiguous() for name, maps in features.items()}
 
 
 def mirrored(features: Features) -> Features:

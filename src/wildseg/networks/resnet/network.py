@@ -35,6 +35,9 @@ class ResnetNetwork(PanopticFPN):
     mask_margin = 1.0
     label_stride = 1
     pixel_loss_stride = 1
+    thing_stride = 4
+    feature_names = ("pixels",)
+    map_names = _LEVELS
 
     def __init__(self, backbone: str, class_outputs: int, pixel_outputs: int) -> None:
         super().__init__()
@@ -93,7 +96,7 @@ def _align(images: list[Dense], boxes_xyxy: list[Tensor], bins: int) -> Tensor:
     pooled = []
     for image, boxes in zip(images, boxes_xyxy, strict=True):
         levels = (4 + (centred(boxes)[1].prod(dim=1).sqrt() / 224 + 1e-8).log2()).floor().clamp(2, 5)
-        grids = boxes.new_zeros(len(boxes), _WIDTH, bins, bins)
+        grids = boxes.new_zeros(boxes.shape[0], _WIDTH, bins, bins)
         for level, name in enumerate(_LEVELS, 2):
             here = levels == level
             grids[here] = roi_align(image.maps[name].float(), [boxes[here]], bins, 2.0**-level, aligned=True)
