@@ -6,7 +6,10 @@ The peer runs as shipped, in float32, with its processor. Its weights are random
 """
 
 import argparse
+import itertools
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -47,7 +50,11 @@ def main() -> None:
         "photo", type=Path, nargs="?", default=Path(__file__).parents[1] / "examples/astronaut.jpg"
     )
     parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--peer-once", action="store_true", help="be a minimal EoMT-S script, and exit")
     options = parser.parse_args()
+    if options.peer_once:
+        eomt_small(post_process=True)(options.photo)
+        return
 
     runners = {
         "wildseg coco": wildseg.load(device="cpu").segment,
@@ -63,6 +70,17 @@ def main() -> None:
                 began = time.perf_counter()
                 runner(path)
                 times[name].append(1000 * (time.perf_counter() - began))
+        processes = {
+            "wildseg segment": lambda n: ["-m", "wildseg", "segment", path, "--out", f"{folder}/{n}"],
+            "a minimal EoMT-S script": lambda _: [__file__, path, "--peer-once"],
+        }
+        seconds: dict[str, list[float]] = {name: [] for name in processes}
+        for number, (name, arguments) in itertools.product(range(3), processes.items()):
+            began = time.perf_counter()
+            subprocess.run([sys.executable, *arguments(number)], check=True, capture_output=True)
+            seconds[name].append(time.perf_counter() - began)
+    for name, taken in seconds.items():
+        print(f"The whole process, {name}: {statistics.median(taken):.1f} s")
     ours = statistics.median(times["wildseg coco"][2:])
     print("| Model | Median, ms | Range, ms | Time over wildseg's |\n|---|---|---|---|")
     for name, (_, _, *warm) in times.items():

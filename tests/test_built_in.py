@@ -20,8 +20,15 @@ from wildseg.training.recipe import load_recipe
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def default_engine():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("WILDSEG_ENGINE")
+        yield
+
+
 @pytest.fixture(scope="module")
-def coco():
+def coco(default_engine):
     try:
         return wildseg.load()
     except WildsegError as error:
@@ -57,8 +64,9 @@ def test_a_large_photo_gives_what_a_small_one_gives(coco):
     assert (small.ids == large.ids[3::6, 3::6]).mean() > 0.97
 
 
-def test_float32_agrees_with_bfloat16_and_trains(coco, monkeypatch, tmp_path, shapes, recipe):
+def test_torch_in_float32_agrees_with_the_engine_and_trains(coco, monkeypatch, tmp_path, shapes, recipe):
     usual = coco.segment(ROOT / "examples/rocket.jpg")
+    monkeypatch.setenv("WILDSEG_ENGINE", "torch")
     monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: False)
     plain = wildseg.load(device="cpu").segment(ROOT / "examples/rocket.jpg")
     assert (usual.ids == plain.ids).mean() > 0.98
@@ -94,6 +102,22 @@ def test_quick_starts_from_it_unless_classes_are_hidden(coco, tmp_path, shapes):
         out, changes = tmp_path / str(name), {"validation.share": 0, "schedule.batch_size": 1}
         wildseg.train(shapes / "instances.json", out, unknown=unknown, steps=1, changes=changes)
         assert read_json(out / "model.json")["training"]["started_from"] == name
+
+
+def test_an_unfamiliar_animal_is_unknown_and_can_be_taught(coco, shared_data, tmp_path):
+    def animal(model, clip, number):
+        frame, mask = (
+            sorted((shared_data / "davis" / clip / kind).iterdir())[number] for kind in ("frames", "masks")
+        )
+        scene = model.segment(frame)
+        main = np.bincount(scene.ids[np.asarray(Image.open(mask)) > 0]).argmax()
+        return next((segment.name for segment in scene.segments if segment.id == main), None)
+
+    assert "unknown" in [animal(coco, "camel", number) for number in (10, 20, 30)]
+    examples = sorted((shared_data / "davis/camel/frames").iterdir())[:3]
+    taught = wildseg.load(wildseg.teach("camel", examples, tmp_path / "model", model=coco))
+    assert [animal(taught, clip, 30) for clip in ("camel", "dog")] == ["camel", "dog"]
+    assert animal(taught, "goat", 30) != "camel"
 
 
 def test_pq_on_the_coco_sample(coco, shared_data, tmp_path):

@@ -10,6 +10,7 @@ from wildseg import Category, Objects, PixelProbs, Scene, Segment
 from wildseg.evidence import UNKNOWN_INDEX
 from wildseg.media.images import read_image
 from wildseg.metrics.anomaly import AnomalyTally
+from wildseg.networks.sam import best_blend
 from wildseg.openset.exemplars import ExemplarClass, ExemplarConfig, Exemplars, veto_threshold
 
 THINGS = [Category(1, "horse", True), Category(2, "chair", True), Category(3, "camel", True)]
@@ -104,3 +105,11 @@ def test_anomaly_masks_are_scored_from_maps_or_else_from_objects(tmp_path, toy_m
         scores = wildseg.evaluate(tmp_path / "road", tmp_path / str(maps)).to_dict()
         assert scores["ap"] > 50 and scores["covered"] > 50 and scores["false_objects"] > 0
     assert len(list((tmp_path / "True/confidence").iterdir())) == 8
+
+
+def test_sams_reading_is_the_one_nearest_to_the_networks_own_mask():
+    left, everything = np.tile(np.repeat([1, 0], 32), (64, 1)), np.ones((64, 64))
+    readings = np.float32([everything, left, 1 - left]) * 40 - 20
+    own = np.tile(np.repeat(np.float32([0.8, 0.2]), [10, 6]), (16, 1))
+    mask = best_blend(readings, own, np.array([0.0, 0, 1, 1])) > 0.5
+    assert mask[:, :63].all() and not mask[:, 65:].any()

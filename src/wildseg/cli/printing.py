@@ -12,7 +12,7 @@ from wildseg.progress import printable
 if TYPE_CHECKING:
     from wildseg.datasets.checking import DataReport
     from wildseg.discovery.discover import Discovered
-    from wildseg.inference.batch import Summary
+    from wildseg.inference.summary import Summary
     from wildseg.metrics.report import Interval, Report, Score
     from wildseg.recycling.ledger import Recycled
 

@@ -8,7 +8,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 
 from wildseg import __version__
 from wildseg.engine.runtime import CompiledGraph, identity
@@ -20,6 +19,8 @@ _MAX_BYTES = 4e9
 
 
 def cache_folder() -> Path:
+    from platformdirs import user_cache_path  # like OpenVINO, a run on a GPU needs none
+
     return Path(os.environ.get("WILDSEG_CACHE") or user_cache_path("wildseg")) / "graphs"
 
 

@@ -86,9 +86,9 @@ def _traced(
         torch.onnx.export(
             module.eval(),
             tuple(inputs.values()),
-            file := io.BytesIO(),
+            file := io.BytesIO(),  # type: ignore[arg-type]
             dynamo=False,
-            opset_version=_OPSET,  # type: ignore[arg-type]
+            opset_version=_OPSET,
             input_names=list(inputs),
             output_names=list(outputs),
             dynamic_axes=None if is_fixed else axes,

@@ -13,7 +13,7 @@ from wildseg.grids import stretch_mask
 MODES = ("mean", "max")
 
 _MASK_SIZE = 128
-_ROOM = 0.1  # a fused object's window is its first one, with this much more on each side
+_ROOM = 0.1  # an object's masks are summed in its first window, with this much more on each side
 
 
 def fuse(sources: Iterable[Evidence], classes: ClassTable, mode: str = "mean") -> Evidence:
@@ -72,7 +72,18 @@ class _Cluster:
     mask_sum: np.ndarray
     class_scores: np.ndarray  # (things + 1,), with unknown last
     embedding: np.ndarray
+    window_sum: np.ndarray
     votes: int = 0
+
+
+def _on_mean_window(cluster: _Cluster) -> _Cluster:
+    """So that a fused window, like any other, tells where the network's box was."""
+    window = cluster.window_sum / cluster.votes
+    return replace(
+        cluster,
+        window_xyxy=window,
+        mask_sum=stretch_mask(cluster.mask_sum, cluster.window_xyxy, window, _MASK_SIZE),
+    )
 
 
 class _ObjectFusion:
@@ -91,19 +102,20 @@ class _ObjectFusion:
                 room = _ROOM * np.tile(window[2:] - window[:2], 2) * [-1, -1, 1, 1]
                 blank = np.zeros((_MASK_SIZE, _MASK_SIZE), np.float32)
                 self._clusters.append(
-                    _Cluster(window + room, blank, 0 * self._voters, objects.embeddings[row])
+                    _Cluster(window + room, blank, 0 * self._voters, objects.embeddings[row], np.zeros(4))
                 )
             cluster, index = self._clusters[partners.get(row, -1)], indices[objects.class_indices[row]]
             cluster.mask_sum += stretch_mask(mask, window, cluster.window_xyxy, _MASK_SIZE)
             combine = np.maximum if self._mode == "max" else np.add
             cluster.class_scores[index] = combine(cluster.class_scores[index], objects.scores[row])
+            cluster.window_sum += window
             cluster.votes += 1
 
     def result(self) -> Objects:
         voters = self._voters[self._as_objects(self._clusters).class_indices]
         needed = voters / 2 if self._mode == "mean" else 0 * voters
         return self._as_objects(
-            [c for c, least in zip(self._clusters, needed, strict=True) if c.votes >= least]
+            [_on_mean_window(c) for c, least in zip(self._clusters, needed, strict=True) if c.votes >= least]
         )
 
     def _as_objects(self, clusters: list[_Cluster]) -> Objects:

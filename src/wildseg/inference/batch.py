@@ -1,15 +1,10 @@
 """`segment` and `ensemble`: from image and video files, or saved soft outputs, to a results folder."""
 
-import logging
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 
-from rich.progress import Progress
-
-from wildseg.classes import Category, ClassTable
+from wildseg.classes import ClassTable
 from wildseg.datasets.origins import write_origins
 from wildseg.datasets.results import ResultsWriter, folder_kind
 from wildseg.errors import WildsegError, unknown_name
@@ -17,46 +12,18 @@ from wildseg.files import PathLike, as_paths, digest, stamp
 from wildseg.fusion.merge import MergeOptions, merge_evidence
 from wildseg.fusion.opinions import MODES, fuse
 from wildseg.inference.model import Model, ModelNames, merge_options
-from wildseg.inference.soft import read_soft, read_soft_index, soft_path, write_soft, write_soft_index
-from wildseg.inference.sources import Source, list_sources
+from wildseg.inference.photo_job import segment_photos
+from wildseg.inference.soft import read_soft, read_soft_index, soft_path
+from wildseg.inference.sources import list_sources
 from wildseg.inference.store import DEFAULT_MODEL
+from wildseg.inference.summary import Summary
 from wildseg.inference.video_job import VideoJob
 from wildseg.jobs import claim
 from wildseg.media.clips import Clip, frame_rate
-from wildseg.media.images import ImageSource, read_image
+from wildseg.media.images import ImageSource
 from wildseg.progress import progress_bar
 
-log = logging.getLogger(__name__)
-
 _JOURNAL = "journal.jsonl"
-
-
-@dataclass
-class Summary:
-    """What a run found: segments by class name, with a video's track counted once.
-
-    `faults` has a line for each input that failed, in whole or in part.
-    """
-
-    folder: Path
-    images: int = 0
-    videos: int = 0
-    frames: int = 0
-    things: Counter[str] = field(default_factory=Counter)
-    stuff: Counter[str] = field(default_factory=Counter)
-    unknowns: int = 0
-    faults: tuple[str, ...] = ()
-
-    def count(self, category: Category) -> None:
-        if category.is_unknown:
-            self.unknowns += 1
-        else:
-            (self.things if category.isthing else self.stuff)[category.name] += 1
-
-    def report(self, *faults: str) -> None:
-        for fault in faults:
-            log.error("%s", fault)
-        self.faults += faults
 
 
 def segment(
@@ -113,7 +80,7 @@ def segment(
             Path(out), model.names, {source.name: source.path for source in images} | _clip_files(clips)
         )
         writer = ResultsWriter(results, state / _JOURNAL, overlays=drawn)
-        finished = _segment_images(images, model, writer, summary, bar, options, tta=tta, save_soft=save_soft)
+        finished = segment_photos(images, model, writer, summary, bar, options, tta=tta, save_soft=save_soft)
         _finish(writer, finished, summary)
         for name, clip in clips.items():
             parser = model.live(
@@ -143,38 +110,6 @@ def _clip_files(clips: dict[str, Clip]) -> dict[str, Path]:
         for name, clip in clips.items()
         for frame, path in clip.files_by_frame().items()
     }
-
-
-def _segment_images(
-    sources: list[Source],
-    model: Model,
-    writer: ResultsWriter,
-    summary: Summary,
-    bar: Progress,
-    options: MergeOptions,
-    *,
-    tta: bool,
-    save_soft: bool,
-) -> dict[str, str]:
-    """The file names of those that finished, by output name."""
-    finished = {}
-    for source in bar.track(sources, description="Segmenting") if sources else ():
-        try:
-            source_stamp = stamp(source.path)
-            photo = None if writer.has(source.name, source_stamp) else read_image(source.path)
-        except WildsegError as error:
-            summary.report(str(error))
-            continue
-        if photo is not None:
-            evidence, size_hw = model.evidence(photo, tta=tta), photo.shape[:2]
-            if save_soft:
-                write_soft(soft_path(summary.folder, source.name), evidence, size_hw)
-            scene = merge_evidence(evidence, model.thresholds, size_hw, options)
-            writer.add(source.name, source_stamp, replace(scene, image=photo))
-        finished[source.name] = source.file_name
-    if save_soft and finished:
-        write_soft_index(summary.folder, model.classes, model.thresholds, finished)
-    return finished
 
 
 def ensemble(

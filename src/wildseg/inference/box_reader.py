@@ -58,7 +58,7 @@ class BoxReading(Reading):
         self.pixels = PixelProbs(np.ascontiguousarray(probs), (height, width))
         boxes = boxes.clip(0, self._scale)
         # A model with no things has no use for proposals, but a graph needs one to work on.
-        kept = (
+        kept: Any = (
             _best_proposals(boxes, scores, groups)[: reader.config.proposals] if reader.classes.things else []
         )
         self._proposals = boxes[kept] if len(kept) else (self._scale * [0, 0, 1, 1]).astype(np.float32)[None]

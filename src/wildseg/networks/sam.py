@@ -1,4 +1,4 @@
-"""SAM 2.1 draws the masks of objects that have already been found."""
+"""SAM 2.1 draws the masks of objects that the quick network has found."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from wildseg.evidence import Objects
 from wildseg.grids import WHOLE, stretch, stretch_mask
 from wildseg.networks.inputs import autocast, normalised, resized
 from wildseg.networks.pretrained import frozen, load_transformers
+from wildseg.networks.quick.network import QuickNetwork
 
 _MASK_SIZE = 128
 _PROMPTS_A_PASS = 8
@@ -23,10 +24,14 @@ class SamRefiner:
     def refine(self, image: np.ndarray, objects: Objects) -> Objects:
         if not len(objects):
             return objects
+        # The network's own boxes are better prompts than the extent of its masks.
+        starts, ends = np.hsplit(objects.windows_xyxy, 2)
+        inset = (ends - starts) * (1 - 1 / QuickNetwork.mask_margin) / 2
+        boxes = np.hstack([starts + inset, ends - inset]).clip(0, 1)
         masks = [
             best_blend(logits, own, window)
             for logits, own, window in zip(
-                self.logits(image, objects.boxes_xyxy()),
+                self.logits(image, boxes),
                 objects.mask_probs,
                 objects.windows_xyxy,
                 strict=True,
