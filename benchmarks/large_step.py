@@ -1,4 +1,4 @@
-"""Take one training step of the large recipe, with random weights and a small crop. It needs about 12 GB.
+"""Take one training step of the large recipe, with random weights and a small crop. It needs about 15 GB.
 
 python benchmarks/large_step.py CAMVID_ROOT
 """

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import onnxruntime
 import pytest
 from PIL import Image
 from pytest import approx
@@ -56,6 +57,8 @@ def test_an_export_gives_torchs_outputs_at_two_sizes(
             shapes / "panoptic.json", tmp_path / "model", recipe=base, changes=changes, steps=2
         )
     exported = wildseg.load(wildseg.export(tmp_path / "onnx", model=model)).members()[0].reader
+    for path in (tmp_path / "onnx").glob("*.onnx"):  # another runtime must accept them too
+        assert onnxruntime.InferenceSession(path).get_outputs()
     with full_precision():
         original = wildseg.load(model, device="cpu").members()[0].reader
         original = replace(

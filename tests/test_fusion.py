@@ -93,9 +93,16 @@ def test_views_are_not_kept():
 
 def test_tta_agrees_with_the_plain_result(toy_model, shapes):
     model = wildseg.load(toy_model)
-    plain, fused = (model.segment(shapes / "images/2.png", tta=tta) for tta in (False, True))
-    assert any(segment.isthing for segment in fused.segments)
-    assert 0.9 < (plain.class_map(model.classes.known) == fused.class_map(model.classes.known)).mean() < 1
+    plain, fused = (
+        np.stack(
+            [
+                model.segment(shapes / f"images/{n}.png", tta=tta).class_map(model.classes.known)
+                for n in (1, 2, 3)
+            ]
+        )
+        for tta in (False, True)
+    )
+    assert (fused == 2).any() and 0.9 < (plain == fused).mean() < 1
 
 
 def test_saved_soft_outputs_fuse_like_the_models_themselves(tmp_path, toy_model, shapes, recipe):

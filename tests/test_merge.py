@@ -61,7 +61,7 @@ def test_small_or_doubtful_stuff_stays_void():
 def test_padding_is_not_stretched_over_the_image():
     probs = np.eye(3, dtype=np.float32)[:, None, [SKY, SKY, VOID, VOID]]
     none = Objects(np.zeros((0, 4)), np.zeros((0, 2, 2)), np.zeros(0, int), np.zeros(0), np.zeros((0, 1)))
-    scene = merge(PixelProbs(probs, (1.0, 0.5)), none, CLASSES, Thresholds(stuff_pixels=1), (3, 10))
+    scene, _ = merge(PixelProbs(probs, (1.0, 0.5)), none, CLASSES, Thresholds(stuff_pixels=1), (3, 10))
     assert [(segment.area, segment.bbox) for segment in scene.segments] == [(30, (0, 0, 10, 3))]
 
 
@@ -69,7 +69,7 @@ def test_padding_is_not_stretched_over_the_image():
 def test_a_mask_is_pasted_as_torch_would_resize_it(seed):
     mask = np.random.default_rng(seed).random((1, 5, 5), np.float32)
     objects = Objects(np.array([[0.25, 0, 0.75, 1]]), mask, np.array([0]), np.array([0.9]), np.ones((1, 1)))
-    scene = merge(
+    scene, _ = merge(
         PixelProbs(np.eye(3, dtype=np.float32)[:, :1, None]), objects, CLASSES, Thresholds(), (20, 40)
     )
     expected = torch.nn.functional.interpolate(torch.tensor(mask)[None], (20, 20), mode="bilinear")[

@@ -40,7 +40,14 @@ def test_the_folder_has_the_model_and_its_curves(toy_model):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     names = {path.name for path in toy_model.iterdir()} - {".wildseg"}
-    assert names == {"model.json", "model.safetensors", "curves.png", "history.json", "tensorboard"}
+    assert names == {
+        "model.json",
+        "model.safetensors",
+        "exemplars.safetensors",
+        "curves.png",
+        "history.json",
+        "tensorboard",
+    }
     scores = EventAccumulator(str(toy_model / "tensorboard")).Reload().Scalars("held_out/merit")
     assert [event.step for event in scores] == [60, 120]
     spec = read_json(toy_model / "model.json")

@@ -1,10 +1,12 @@
 """Trace a model's torch modules into ONNX graphs that take any image size, or for Mask2Former, its crop."""
 
+import copy
 import io
 import warnings
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
@@ -93,7 +95,20 @@ def _traced(
             output_names=list(outputs),
             dynamic_axes=None if is_fixed else axes,
         )
-    return file.getvalue()
+    return _with_float_grids(file.getvalue()) if is_fixed else file.getvalue()
+
+
+def _with_float_grids(serialised: bytes) -> bytes:
+    """Traced sizes turn deformable attention's sampling grids into doubles, which ONNX Runtime refuses."""
+    model, nodes = onnx.load_from_string(serialised), []
+    for node in model.graph.node:
+        if node.op_type == "GridSample":
+            grid, node.input[1] = node.input[1], f"{node.output[0]}_grid"
+            nodes.append(onnx.helper.make_node("Cast", [grid], [node.input[1]], to=onnx.TensorProto.FLOAT))
+        nodes.append(copy.deepcopy(node))
+    del model.graph.node[:]
+    model.graph.node.extend(nodes)
+    return model.SerializeToString()
 
 
 def _free_axes(name: str, example: Tensor) -> tuple[int, ...]:

@@ -73,14 +73,14 @@ class VitAdapter(BeitTrunk):
         priors, trunk_maps = self.interact(pixels)
         priors[0] = priors[0] + self.up(priors[1])
         return [
-            norm(prior + functional.interpolate(maps, scale_factor=scale, mode="bilinear"))
+            norm(prior + _scaled(maps, scale))
             for norm, prior, maps, scale in zip(self.norms, priors, trunk_maps, _TRUNK_SCALES, strict=True)
         ]
 
     def interact(self, pixels: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """The prior's four levels, and the trunk's patch tokens after each group of blocks, as maps."""
         finest, *levels = self.prior(pixels)
-        grids = [(maps.shape[2], maps.shape[3]) for maps in levels]
+        grids = [(int(maps.shape[2]), int(maps.shape[3])) for maps in levels]  # constants, also when traced
         prior = _as_sequence([maps + vector for maps, vector in zip(levels, self.level_vectors, strict=True)])
         tokens, trunk_maps = self.embed(pixels), []
         for group, injector in enumerate(self.injectors):
@@ -91,6 +91,13 @@ class VitAdapter(BeitTrunk):
                 prior = extractor(prior, tokens[:, 1:], grids)
             trunk_maps.append(as_grid(tokens[:, 1:], grids[1]))
         return [finest, *_as_levels(prior, grids)], trunk_maps
+
+
+def _scaled(maps: Tensor, scale: float) -> Tensor:
+    """Bilinear. Pooling gives the same at 1 and 0.5, where OpenVINO's resizing of these maps goes wrong."""
+    if scale <= 1:
+        return functional.avg_pool2d(maps, round(1 / scale))
+    return functional.interpolate(maps, scale_factor=scale, mode="bilinear")
 
 
 def _conv(inputs: int, outputs: int, stride: int) -> nn.Sequential:
