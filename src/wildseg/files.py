@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -56,6 +56,16 @@ def write_json(path: Path, content: Any, *, indent: int | None = None) -> None:
 def digest(*parts: object) -> str:
     """A short hash of values that have a stable repr."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def content_digest(paths: Iterable[Path]) -> str:
+    hashed = hashlib.sha256()
+    for path in paths:
+        try:
+            hashed.update(path.read_bytes())
+        except OSError as error:
+            raise WildsegError(f"{path}: {reason(error)}") from error
+    return hashed.hexdigest()[:24]
 
 
 def stamp(path: Path) -> str:

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from wildseg import __version__
 from wildseg.engine.runtime import CompiledGraph, identity
-from wildseg.files import SCRATCH_SUFFIX, atomic, digest
+from wildseg.files import SCRATCH_SUFFIX, atomic, content_digest, digest
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +27,10 @@ def cached_graphs(
     keys: Mapping[str, object], export: Callable[[list[str]], Iterable[tuple[str, bytes]]]
 ) -> dict[str, CompiledGraph]:
     """`keys` tells each graph's weights apart. `export` gives ONNX for those that are absent or damaged."""
-    folder = cache_folder()
-    paths = {
-        name: folder / f"{name}-{digest(key, __version__, identity())}.blob" for name, key in keys.items()
-    }
+    folder, package = cache_folder(), Path(__file__).parent.parent
+    # The code itself, since an install from git can change it under the same version.
+    code = content_digest(sorted([*package.glob("networks/**/*.py"), *package.glob("engine/*.py")]))
+    paths = {name: folder / f"{name}-{digest(key, code, identity())}.blob" for name, key in keys.items()}
     graphs = {name: graph for name, path in paths.items() if (graph := _load(path))}
     if len(graphs) == len(paths):
         return graphs

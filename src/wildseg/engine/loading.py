@@ -10,7 +10,7 @@ import numpy as np
 from wildseg.engine.graph_cache import cached_graphs
 from wildseg.engine.runtime import CompiledGraph
 from wildseg.errors import WildsegError, reason, unknown_name
-from wildseg.files import stamp
+from wildseg.files import content_digest, stamp
 from wildseg.inference.box_reader import BoxReader
 from wildseg.inference.member import Describe, Member
 from wildseg.inference.reader import Reader
@@ -88,7 +88,7 @@ def _graphs(model: StoredModel, names: list[str]) -> dict[str, CompiledGraph]:
         "detector": (_part_key(network.detector), things),
         "describer": _part_key(model.spec.describer_name),
     }
-    own = stamp(model.folder / WEIGHTS_FILE), things
+    own = content_digest([model.folder / WEIGHTS_FILE]), things  # a taught copy has the same heads
     return cached_graphs({name: keys.get(name, own) for name in names}, export)
 
 

@@ -79,7 +79,8 @@ class Loop:
                 self._run_rounds(sources)
                 if is_main:
                     self._hand_back()
-            self._accelerator.wait_for_everyone()  # gloo can abort a process that exits straight after a broadcast
+            # gloo can abort a process that exits straight after a broadcast.
+            self._accelerator.wait_for_everyone()
             if not is_main:
                 return Recycled(self._out, (), ())
             shutil.rmtree(self._work, ignore_errors=True)
