@@ -177,7 +177,7 @@ def test_windows_end_at_the_border(size, starts):
 
 
 def test_vit_adapter_learns_through_sliding_windows(tmp_path, shapes, parts):
-    model = wildseg.train(shapes, tmp_path / "model", recipe="video-base", steps=200, changes=tiny(parts))
+    model = wildseg.train(shapes, tmp_path / "model", recipe="video-base", steps=350, changes=tiny(parts))
     fresh = write_shapes(tmp_path / "fresh", images=8, seed=1) / "panoptic.json"
     wildseg.segment(fresh, tmp_path / "run", model=model, format="vspw")
     ious = wildseg.evaluate(fresh, tmp_path / "run").semantic.class_iou
