@@ -84,7 +84,7 @@ class Objects:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, rows: np.ndarray) -> "Objects":
+    def __getitem__(self, rows: np.ndarray | list[int]) -> "Objects":
         return Objects(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     def boxes_xyxy(self) -> np.ndarray:

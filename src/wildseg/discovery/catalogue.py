@@ -72,6 +72,9 @@ class Catalogue:
         scene = picture.results.read_scene(picture.entry)
         return replace(scene, image=self._source_image(picture), time=picture.entry["image"].get("time"))
 
+    def crop(self, key: str) -> np.ndarray:
+        return read_image(self.checked(self.sightings[key].crop_path))
+
     def checked(self, path: Path) -> Path:
         """Neither a name in the JSON nor a link may lead out of the results."""
         if not path.resolve().is_relative_to(self.folder.resolve()):

@@ -17,7 +17,6 @@ from wildseg.files import PathLike
 from wildseg.inference.model import Model
 from wildseg.jobs import STATE_FOLDER, exclusive
 from wildseg.media.contact_sheet import save_rows
-from wildseg.media.images import read_image
 
 _SHEET_ROWS, _SHEET_COLUMNS = 30, 10
 
@@ -96,10 +95,7 @@ def _save_sheet(catalogue: Catalogue, groups: Groups, path: Path) -> Path:
         (
             f"{group.name or f'Group {group.id}'}\n"
             f"{len(group.objects):,} found\nscore {mean_score(catalogue, group):.2f}",
-            [
-                Image.fromarray(read_image(catalogue.checked(catalogue.sightings[key].crop_path)))
-                for key in group.objects[:_SHEET_COLUMNS]
-            ],
+            [Image.fromarray(catalogue.crop(key)) for key in group.objects[:_SHEET_COLUMNS]],
         )
         for group in groups.groups[:_SHEET_ROWS]
     ]

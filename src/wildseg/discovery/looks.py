@@ -11,7 +11,6 @@ from wildseg.files import atomic, digest
 from wildseg.inference.model import Model
 from wildseg.jobs import STATE_FOLDER
 from wildseg.media.crops import squared
-from wildseg.media.images import read_image
 from wildseg.progress import progress_bar
 
 _BATCH = 64
@@ -23,16 +22,13 @@ def embed_sightings(catalogue: Catalogue, keys: Sequence[str], model: Model) -> 
     known: dict[str, np.ndarray] = {}
     with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
         known = dict(zip(stored["digests"].tolist(), stored["looks"], strict=True))
-    crops = [catalogue.sightings[key].crop_path for key in keys]
-    digests = [digest(key, crop.stat().st_size) for key, crop in zip(keys, crops, strict=True)]
+    digests = [digest(key, catalogue.sightings[key].crop_path.stat().st_size) for key in keys]
     missing = [place for place, each in enumerate(digests) if each not in known]
     if missing:
         with progress_bar() as bar:
             for start in bar.track(range(0, len(missing), _BATCH), description="Looking at unknown objects"):
                 places = missing[start : start + _BATCH]
-                looks = model.describe(
-                    squared([read_image(catalogue.checked(crops[place])) for place in places])
-                )
+                looks = model.describe(squared([catalogue.crop(keys[place]) for place in places]))
                 known |= {
                     digests[place]: look for place, look in zip(places, looks.astype(np.float16), strict=True)
                 }

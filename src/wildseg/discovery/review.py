@@ -17,8 +17,7 @@ from wildseg.discovery.workbench import Workbench
 from wildseg.errors import WildsegError, reason
 from wildseg.files import PathLike
 from wildseg.inference.model import Model
-
-log = logging.getLogger(__name__)
+from wildseg.media.images import HEIC_SUFFIXES
 
 _MAX_UPLOAD_BYTES = 200 * 2**20
 _HEADERS = {
@@ -116,7 +115,7 @@ def make_app(bench: Workbench) -> Flask:
     def segment() -> dict[str, Any]:
         title = request.args.get("name", "photo")
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / ("photo.heic" if title.lower().endswith((".heic", ".heif")) else "photo")
+            path = Path(folder) / ("photo.heic" if title.lower().endswith(tuple(HEIC_SUFFIXES)) else "photo")
             path.write_bytes(request.get_data())
             try:
                 return bench.segment(path, title)

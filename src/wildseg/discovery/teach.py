@@ -76,7 +76,7 @@ def teach(
 
 
 def group_crops(catalogue: Catalogue, keys: Sequence[str]) -> list[np.ndarray]:
-    return [read_image(catalogue.checked(catalogue.sightings[key].crop_path)) for key in keys[:MAX_EXAMPLES]]
+    return [catalogue.crop(key) for key in keys[:MAX_EXAMPLES]]
 
 
 def write_taught(model: Model, examples: Mapping[str, list[np.ndarray]], out: Path) -> Path:

@@ -83,7 +83,7 @@ def _traced(
         name: {axis: f"{name}_{axis}" for axis in _free_axes(name, example)}
         for name, example in inputs.items()
     }
-    # The tracing exporter: torch.export takes several times as long, and users wait for this.
+    # The tracing exporter takes a few seconds a graph, which matters because users wait for it.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             module.eval(),

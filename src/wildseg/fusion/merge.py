@@ -52,7 +52,7 @@ def merge(
     source = pixels
     if options.complete:
         pixels = pixels.favouring_stuff(math.inf)
-        thresholds = replace(thresholds, stuff_score=0, stuff_pixels=0, stuff_share=0, stuff_odds=1)
+        thresholds = thresholds.keeping_all_stuff()
     canvas = _Canvas(size_hw, options.ignore, held)
     order = np.argsort(
         thresholds.small_first * np.log(objects.areas() + 1e-6) - objects.scores, kind="stable"

@@ -61,9 +61,7 @@ def normalised(image: Tensor) -> Tensor:
     return ((batch.float() - _MEAN.to(image.device)) / _STD.to(image.device)).permute(0, 3, 1, 2)
 
 
-def padded(maps: Tensor, multiple: int = SIZE_MULTIPLE, value: float = 0, least: int = 0) -> Tensor:
-    """Pad the last two axes, at their ends, to a multiple and to at least `least`."""
+def padded(maps: Tensor, multiple: int = SIZE_MULTIPLE, value: float = 0) -> Tensor:
+    """Pad the last two axes, at their ends, to a multiple."""
     down, across = ((side + multiple - 1) // multiple * multiple - side for side in maps.shape[-2:])
-    if least:  # apart, because a tracer would take the example's choice for a constant
-        down, across = max(down, least - maps.shape[-2]), max(across, least - maps.shape[-1])
     return functional.pad(maps, (0, across, 0, down), value=value)

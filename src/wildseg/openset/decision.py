@@ -28,6 +28,9 @@ class Thresholds:
     stuff_odds: Annotated[float, Range(1)] = 1.0  # above 1, stuff is painted again at the end, favoured so
     small_first: Amount = 0.0  # in the merge's order, the score that an object loses for each e-fold of area
 
+    def keeping_all_stuff(self) -> "Thresholds":
+        return replace(self, stuff_score=0, stuff_pixels=0, stuff_share=0, stuff_odds=1)
+
     def relaxed(self) -> "Thresholds":
         """For doubtful objects too. The same candidates count as rejected."""
         known = min(max(self.known / 2, self.reject + 1e-3), self.known)

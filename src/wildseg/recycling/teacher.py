@@ -79,8 +79,7 @@ def pseudo_label(
     evidence: Evidence, thresholds: Thresholds, least_prob: float, size_hw: tuple[int, int]
 ) -> Scene:
     """Unsure pixels and doubtful objects get IGNORED_ID. Unknown objects stay void, as in true labels."""
-    every_pixel = replace(thresholds, stuff_score=0, stuff_pixels=0, stuff_share=0, stuff_odds=1)
-    scene, pixels = merge_evidence(evidence, every_pixel, size_hw), evidence.pixels
+    scene, pixels = merge_evidence(evidence, thresholds.keeping_all_stuff(), size_hw), evidence.pixels
     kept = tuple(
         s for s in scene.segments if not s.isthing or (not s.is_unknown and s.score >= thresholds.known)
     )

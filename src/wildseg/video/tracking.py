@@ -95,7 +95,7 @@ class Tracker:
             class_index=int(found.class_indices[row]),
             score=float(found.scores[row]),
             seen_at=time,
-            area=max(float(found.areas()[row]), 1e-9),
+            area=max(float(found[[row]].areas()[0]), 1e-9),
         )
         _vote(track, track.class_index, track.score)
         return track
@@ -112,7 +112,7 @@ class Tracker:
         track.window_xyxy, track.mask_probs = window, mask
         track.embedding = embedding / max(float(np.linalg.norm(embedding)), 1e-9)
         track.score += (float(found.scores[row]) - track.score) / min(track.sightings + 1, 4)
-        track.area = max(float(found.areas()[row]), 1e-9)
+        track.area = max(float(found[[row]].areas()[0]), 1e-9)
         track.seen_at, track.sightings = time, track.sightings + 1
         _vote(track, int(found.class_indices[row]), float(found.scores[row]))
 
