@@ -123,4 +123,4 @@ def test_an_unfamiliar_animal_is_unknown_and_can_be_taught(coco, shared_data, tm
 def test_pq_on_the_coco_sample(coco, shared_data, tmp_path):
     assert run("segment", shared_data / "coco", "--out", tmp_path, "--no-overlays").returncode == 0
     scores = json.loads(run("evaluate", shared_data / "coco", tmp_path, "--json").stdout)
-    assert scores["images"] == 113 and scores["all"]["pq"] >= 35
+    assert scores["images"] == 113 and scores["all"]["pq"] >= 37.5  # processors differ a little

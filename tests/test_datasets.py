@@ -206,3 +206,9 @@ def test_outlines_of_a_stuff_class_are_one_segment(tmp_path):
     assert [(s.area, s.bbox) for s in labels.scene.segments] == [
         (16, (0, 0, 6, 4))
     ] and labels.labels_background
+
+
+@pytest.mark.parametrize("name", ["café\u00a0table", " cafe\u0301  table", "café table\0"])
+def test_names_that_read_the_same_are_the_same(tmp_path, name):
+    path = instances(tmp_path, {"bbox": [2, 1, 3, 2]}, categories=[{"id": 0, "name": name}])
+    assert list(wildseg.check(path).classes) == ["café table"]

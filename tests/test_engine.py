@@ -1,3 +1,4 @@
+import io
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 from PIL import Image
 from pytest import approx
 from test_mask2former import tiny
@@ -14,6 +16,7 @@ from test_mask2former import tiny
 import wildseg
 from wildseg import WildsegError
 from wildseg.engine import graph_cache, runtime
+from wildseg.engine.int8 import quantised
 from wildseg.engine.onnx_export import export_graphs
 from wildseg.inference.store import open_model
 from wildseg.networks.inputs import full_precision
@@ -80,7 +83,7 @@ def test_the_compiled_engine_agrees_with_torch(toy_model, shapes, compiled, monk
     fast = wildseg.load(toy_model, device="cpu")
     monkeypatch.setenv("WILDSEG_ENGINE", "torch")
     slow = wildseg.load(toy_model, device="cpu")
-    assert len(list(compiled.glob("*.blob"))) == 5
+    assert len(list(compiled.glob("*.blob"))) == 6
     classes = [
         [m.segment(shapes / f"images/{n}.png").class_map(list(m.classes)) for n in range(1, 7)]
         for m in (fast, slow)
@@ -135,3 +138,16 @@ def test_a_damaged_export_is_explained(tmp_path, toy_model):
     (folder / "heads.onnx").write_bytes(b"cut")
     with pytest.raises(WildsegError, match="ONNX file cannot be loaded"):
         wildseg.load(folder)
+
+
+def test_eight_bits_stay_close_to_float():
+    torch.manual_seed(0)
+    layers = [torch.nn.Conv2d(3, 16, 3), torch.nn.ReLU(), torch.nn.Conv2d(16, 16, 3), torch.nn.ReLU()]
+    network, image = torch.nn.Sequential(*layers, torch.nn.Conv2d(16, 4, 1)), torch.rand(1, 3, 16, 16)
+    torch.onnx.export(network, (image,), file := io.BytesIO(), dynamo=False)
+    tops = [float(network[:end](image).max()) for end in (2, 4)]
+    small, wanted = quantised(file.getvalue(), tops), network(image).detach().numpy()
+    session = onnxruntime.InferenceSession(small)
+    error = np.abs(session.run(None, {session.get_inputs()[0].name: image.numpy()})[0] - wanted).max()
+    assert 0 < error < 0.1 * wanted.std() and len(small) < 0.6 * len(file.getvalue())
+    assert quantised(file.getvalue(), tops[:1]) == file.getvalue()

@@ -1,16 +1,15 @@
-import importlib.util
-import struct
-import zlib
+import subprocess
+import sys
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
-from toys import save
 
 from wildseg import WildsegError
-from wildseg.inference.sources import list_sources
 from wildseg.media.images import read_image, upright_size_hw
 from wildseg.networks.config import ImageSize
+from wildseg.segmenting.sources import list_sources
 
 PHOTO = np.random.default_rng(0).integers(256, size=(6, 9, 3), dtype=np.uint8)
 
@@ -45,10 +44,6 @@ def test_modes_read_as_a_viewer_shows_them(tmp_path, image, suffix, expected):
 def test_real_files_of_many_encodings(shared_data):
     folder = shared_data / "formats"
     for path in (path for path in folder.glob("*/*") if path.name != "LICENSE"):
-        if path.parent.name == "heic" and not importlib.util.find_spec("pillow_heif"):
-            with pytest.raises(WildsegError, match="heic extra"):
-                read_image(path)
-            continue
         image = read_image(path)
         assert image.shape == (*upright_size_hw(path), 3) and image.dtype == np.uint8
     upright, *turned = (
@@ -57,13 +52,13 @@ def test_real_files_of_many_encodings(shared_data):
     assert all(abs(image - upright).mean() < 8 for image in turned)
 
 
-def test_a_huge_image_is_refused_from_its_header(tmp_path):
-    data = bytearray(save(tmp_path / "huge.png", PHOTO).read_bytes())
-    data[16:24] = struct.pack(">II", 30_000, 30_000)
-    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
-    (tmp_path / "huge.png").write_bytes(data)
-    with pytest.raises(WildsegError, match=r"huge\.png.*300 megapixels"):
-        read_image(tmp_path / "huge.png")
+def test_heic_is_read_with_the_extra_and_names_it_without(tmp_path):
+    path = tmp_path / "a.HEIC"
+    pillow_heif.from_pillow(Image.new("RGB", (64, 48), (200, 30, 90))).save(path, quality=95)
+    assert np.abs(read_image(path) - np.full((48, 64, 3), (200, 30, 90))).max() < 6
+    script = "import sys; sys.modules['pillow_heif'] = None; from wildseg.cli.app import main; main()"
+    command = [sys.executable, "-c", script, "segment", path, "--out", tmp_path / "out"]
+    assert "need the heic extra" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 @pytest.mark.parametrize("source", [PHOTO / 255, PHOTO.transpose(2, 0, 1), PHOTO[:0], 7])

@@ -78,3 +78,17 @@ def test_a_mask_is_pasted_as_torch_would_resize_it(seed):
     clear = abs(expected - 0.5) > 0.01
     assert np.array_equal((scene.ids[:, 10:30] > 0)[clear], (expected > 0.5)[clear])
     assert scene.segments[0].area == np.count_nonzero(scene.ids[:, 10:30]) == np.count_nonzero(scene.ids)
+
+
+def test_a_large_picture_is_merged_smaller_and_measured_at_its_own_size():
+    probs = np.float32([0, 1, 0])[:, None, None]
+    objects = Objects(
+        np.array([[0.25, 0.5, 0.75, 1]]), np.ones((1, 4, 4), "f"), np.array([0]), np.ones(1), np.ones((1, 1))
+    )
+    classes = ClassTable.of([Category(1, "cat", True), Category(2, "sky", False)])
+    scene, _ = merge(PixelProbs(probs), objects, classes, Thresholds(), (2000, 4000))
+    assert [(s.name, s.area, s.bbox) for s in scene.segments] == [
+        ("cat", 2_000_000, (1000, 1000, 2000, 1000)),
+        ("sky", 6_000_000, (0, 0, 4000, 2000)),
+    ]
+    assert scene.ids.shape == (2000, 4000) and scene.mask(scene.segments[0]).sum() == 2_000_000

@@ -53,3 +53,10 @@ def test_paper_recipes_have_the_papers_schedules(name, rates):
         step: schedule.learning_rate * rate_factor(schedule, step, step / schedule.steps) for step in rates
     }
     assert found == pytest.approx(rates) and recipe.method.name == name
+
+
+def test_an_empty_file_is_refused_and_a_name_in_capitals_is_recognised(tmp_path):
+    (tmp_path / "empty.toml").touch()
+    for source, message in ((tmp_path / "empty.toml", "is empty"), ("QUICK", "did you mean 'quick'")):
+        with pytest.raises(WildsegError, match=message):
+            load_recipe(source, {})

@@ -15,7 +15,6 @@ import wildseg
 from wildseg import Category, ClassTable, Objects, PixelProbs, WildsegError
 from wildseg.datasets.labels import IGNORED_ID, read_labels
 from wildseg.evidence import UNKNOWN_INDEX, Evidence
-from wildseg.inference.sources import list_sources
 from wildseg.media.images import read_image
 from wildseg.openset.decision import Thresholds
 from wildseg.recycling import loop
@@ -23,6 +22,7 @@ from wildseg.recycling.label_store import LabelStore
 from wildseg.recycling.members import member_recipes
 from wildseg.recycling.teacher import balancing_weights, pseudo_label, reweighted
 from wildseg.recycling.unlabelled import gather_images
+from wildseg.segmenting.sources import list_sources
 from wildseg.training.corpus import gather_corpus
 from wildseg.training.recipe import load_recipe
 

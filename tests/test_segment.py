@@ -139,9 +139,9 @@ def test_scenes_survive_writing_and_reading(tmp_path_factory, segment_ids, seed)
     folder, cat = tmp_path_factory.mktemp("results"), Category(0, "../cat", True)
     ids = np.random.default_rng(seed).choice([0, *segment_ids], (5, 7)).astype(np.int32)
     scene = Scene(ids, tuple(Segment(key, cat).measured(ids == key) for key in segment_ids))
-    writer = ResultsWriter(PanopticFolder(folder, ClassTable.of([cat])), folder / ".journal", overlays=False)
+    writer = ResultsWriter(PanopticFolder(folder, ClassTable.of([cat])), folder, overlays=False)
     writer.add("a", "", scene)
-    writer.write_index({"a": "a.jpg"})
+    writer.results.write_index(lambda: [writer.entry("a", "a.jpg")])
     read = read_labels(open_dataset(folder, "val").samples[0]).scene
     assert np.array_equal(read.ids, ids) and read.segments == scene.segments
 

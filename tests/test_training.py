@@ -15,9 +15,15 @@ from toys import EAGER_EOPSN, read_json, run, save, write_json, write_shapes
 
 import wildseg
 from wildseg import WildsegError
+from wildseg.datasets.labels import read_labels
+from wildseg.grids import WHOLE, stretch_mask
 from wildseg.openset import losses
+from wildseg.training import mask_teacher
+from wildseg.training.corpus import gather_corpus
 from wildseg.training.feature_cache import FeatureCache
 from wildseg.training.objective import METHODS
+from wildseg.training.recipe import load_recipe
+from wildseg.training.session import make_accelerator
 
 
 def weights(model):
@@ -183,7 +189,7 @@ def test_kinds_of_labels_mix_and_an_empty_image_trains(tmp_path, shapes, recipe)
 
 
 def test_only_class_agnostic_heads_are_inherited(tmp_path, shapes, recipe, toy_model):
-    changes = {"start_from": str(toy_model), "schedule.learning_rate": 0}
+    changes = {"start_from": str(toy_model), "schedule.learning_rate": 0, "network.scout_steps": 1}
     heir = weights(wildseg.train(shapes, tmp_path, recipe=recipe, steps=1, changes=changes))
     differing = {
         name.split(".")[0] for name, value in weights(toy_model).items() if not torch.equal(value, heir[name])
@@ -201,7 +207,7 @@ def test_boxes_alone_leave_inherited_masks_as_they_are(tmp_path, shapes, recipe,
         for name, value in weights(toy_model).items()
         if torch.equal(value, weights(heir)[name])
     }
-    assert kept == {"pyramid", "masks"}
+    assert kept == {"masks"}
     orphan = wildseg.train(shapes / "boxes.json", tmp_path / "orphan", **options)
     assert any("loss/mask" in point for point in read_json(orphan / "history.json"))
 
@@ -263,3 +269,55 @@ def test_cuda_agrees_with_the_cpu(toy_model, shapes):
     )
     assert sorted(s.name for s in cpu.segments) == sorted(s.name for s in cuda.segments)
     assert ((cpu.ids > 0) == (cuda.ids > 0)).mean() > 0.98
+
+
+def test_a_mask_teacher_turns_boxes_into_cached_masks(tmp_path, shapes, recipe, monkeypatch):
+    calls = []
+
+    class Colours:
+        """Its readings: all of the image, what has the colour of the box's middle, and nothing."""
+
+        def __init__(self, name, device):
+            pass
+
+        def logits(self, image, boxes):
+            calls.append(len(boxes))
+            middles = ((boxes[:, :2] + boxes[:, 2:]) / 2 * image.shape[1::-1]).astype(int)
+            alike = [30 - np.abs(image - image[y, x].astype(np.float32)).max(axis=2) for x, y in middles]
+            inside = [stretch_mask(np.ones((2, 2), "f"), box, WHOLE, 128)[::4].repeat(3, 0) for box in boxes]
+            return np.float32(
+                [[a * 0 + 1, np.minimum(a, i - 0.5), a * 0 - 1] for a, i in zip(alike, inside, strict=True)]
+            )
+
+    monkeypatch.setattr(mask_teacher, "SamRefiner", Colours)
+    settings = load_recipe(recipe, {"mask_teacher": "sam", "validation.share": 0})
+    boxed, true = (
+        gather_corpus([shapes / name], "train", None, settings) for name in ("boxes.json", "instances.json")
+    )
+    for _ in range(2):
+        taught = mask_teacher.with_taught_masks(boxed, settings, tmp_path, make_accelerator("cpu"))
+    assert calls == [2] * 40 and boxed.has_only_boxes and not taught.has_only_boxes
+    agreement = [
+        np.mean(
+            [
+                read_labels(a).scene.ids == read_labels(b).scene.ids
+                for a, b in zip(c.training, true.training, strict=True)
+            ]
+        )
+        for c in (boxed, taught)
+    ]
+    assert agreement[0] < 0.96 < agreement[1]
+
+
+def test_classes_listed_in_another_order_give_the_same_model(tmp_path, shapes, recipe):
+    content = read_json(shapes / "instances.json")
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/images").symlink_to(shapes / "images")
+    turned = write_json(
+        tmp_path / "data/instances.json", content | {"categories": content["categories"][::-1]}
+    )
+    first, second = (
+        wildseg.train(data, tmp_path / name, recipe=recipe, steps=2)
+        for name, data in (("first", shapes / "instances.json"), ("second", turned))
+    )
+    assert same_weights(first, second) and wildseg.load(first).classes == wildseg.load(second).classes

@@ -12,8 +12,8 @@ from videos import BLUE, GREEN, RED, ColourModel, changed, frame_times, picture,
 
 import wildseg
 from wildseg import WildsegError
-from wildseg.inference import video_job
 from wildseg.media.clips import open_clip
+from wildseg.segmenting import video_job
 
 
 def moving(count, colour=RED, **options):
@@ -224,7 +224,7 @@ def test_a_long_video_keeps_one_id_and_its_frames_out_of_memory(tmp_path):
         assert summary.things == {"red": 1}
         return used
 
-    assert peak(1000) - peak(100) < 900 * 1000  # a frame has 46,000 bytes, and its entry over 1,000
+    assert peak(3000) - peak(300) < 2700 * 1000  # a frame has 46,000 bytes, and its entry over 1,000
 
 
 def test_the_command_reports_a_cut_off_video(tmp_path, toy_model):

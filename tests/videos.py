@@ -31,6 +31,8 @@ def picture(*boxes, size_hw=(96, 160), seed=0):
 class ColourModel(Model):
     """Red and blue boxes are known objects; green ones are unknown. `edit` can change what it finds."""
 
+    batch_size = 1
+
     def __init__(self, edit=lambda call, objects: objects):
         self.classes, self.thresholds = CLASSES, Thresholds(stuff_pixels=0)
         self.calls, self._edit, self.names = 0, edit, []

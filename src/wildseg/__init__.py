@@ -13,14 +13,15 @@ if TYPE_CHECKING:
     from wildseg.discovery.discover import discover
     from wildseg.discovery.review import review
     from wildseg.discovery.teach import teach
-    from wildseg.engine.export import download, export
+    from wildseg.engine.export import export
     from wildseg.errors import WildsegError
     from wildseg.evidence import Objects, PixelProbs
-    from wildseg.inference.batch import ensemble, segment
-    from wildseg.inference.model import Model, load
     from wildseg.metrics.evaluation import evaluate
     from wildseg.recycling.run import recycle
     from wildseg.scene import Scene, Segment
+    from wildseg.segmenting.ensembling import ensemble
+    from wildseg.segmenting.model import Model, download, load
+    from wildseg.segmenting.run import segment
     from wildseg.training.run import train
 
 __version__ = "0.1.0"
@@ -34,7 +35,7 @@ __all__ = [
 _MODULES = {
     "Category": "classes",
     "ClassTable": "classes",
-    "Model": "inference.model",
+    "Model": "segmenting.model",
     "Objects": "evidence",
     "PixelProbs": "evidence",
     "Scene": "scene",
@@ -42,15 +43,15 @@ _MODULES = {
     "WildsegError": "errors",
     "check": "datasets.checking",
     "discover": "discovery.discover",
-    "download": "engine.export",
+    "download": "segmenting.model",
     "export": "engine.export",
-    "ensemble": "inference.batch",
+    "ensemble": "segmenting.ensembling",
     "evaluate": "metrics.evaluation",
-    "load": "inference.model",
+    "load": "segmenting.model",
     "recycle": "recycling.run",
     "review": "discovery.review",
     "teach": "discovery.teach",
-    "segment": "inference.batch",
+    "segment": "segmenting.run",
     "train": "training.run",
 }
 

@@ -1,5 +1,6 @@
 """Categories and the table that a model or data set keeps of them."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,7 +22,7 @@ class Category:
     @classmethod
     def from_coco(cls, entry: dict[str, Any], *, isthing: bool) -> "Category":
         """`isthing` holds where the entry does not say."""
-        name = "" if entry["name"] is None else str(entry["name"]).strip()
+        name = "" if entry["name"] is None else tidy_name(str(entry["name"]))
         if not name:
             raise ValueError(f"category {entry['id']} has no name")
         return cls(int(entry["id"]), name, bool(int(entry.get("isthing", isthing))))
@@ -110,9 +111,14 @@ class ClassTable:
         return {category.name: category for category in (self.unknown, *self.known)}
 
 
+def tidy_name(name: str) -> str:
+    """Classes join by name, so those that read the same must not differ in spaces or accents."""
+    return " ".join(unicodedata.normalize("NFC", name).replace("\0", "").split())
+
+
 def checked_name(name: str) -> str:
     """For a class that the user adds."""
-    name = name.strip()
+    name = tidy_name(name)
     if not name or len(name) > _MAX_NAME_LENGTH or not name.isprintable() or name.casefold() == UNKNOWN_NAME:
         raise WildsegError(
             f"a class needs a name of 1 to {_MAX_NAME_LENGTH} printable letters, other than {UNKNOWN_NAME!r}"

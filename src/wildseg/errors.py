@@ -1,6 +1,7 @@
 """The one error that users are meant to read."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 
 
@@ -10,8 +11,11 @@ class WildsegError(Exception):
 
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> WildsegError:
     """An error for a misspelt name that offers the nearest valid one."""
-    nearest = difflib.get_close_matches(name, list(valid), n=1, cutoff=0)
-    hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
+    by_folded = {each.casefold(): each for each in valid}
+    nearest = difflib.get_close_matches(
+        unicodedata.normalize("NFKC", name).casefold(), by_folded, n=1, cutoff=0
+    )
+    hint = f"; did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
     return WildsegError(f"there is no {kind} {name!r}{hint}")
 
 

@@ -36,6 +36,17 @@ def read_json(path: Path) -> Any:
         raise WildsegError(f"{path}: not valid JSON ({reason(error)})") from error
 
 
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """One of wildseg's own JSON files, less its `format_version`."""
+    content = read_json(path)
+    version = content.pop("format_version", None) if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise WildsegError(f"{path}: not a file of wildseg's: it has no format_version")
+    if version > newest:
+        raise WildsegError(f"{path}: has format version {version}; upgrade wildseg to open it")
+    return content
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block ends well."""
@@ -48,9 +59,13 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_json(path: Path, content: Any, *, indent: int | None = None) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(json.dumps(content, indent=indent) + "\n", encoding="utf-8")
+        scratch.write_bytes(content)
+
+
+def write_json(path: Path, content: Any, *, indent: int | None = None) -> None:
+    write_bytes(path, json.dumps(content, indent=indent).encode() + b"\n")
 
 
 def digest(*parts: object) -> str:

@@ -1,11 +1,15 @@
 """Overlap the making of items with their use."""
 
+import os
 from collections import deque
-from collections.abc import Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
+U = TypeVar("U")
+
+_MAX_WORKERS = 8
 
 
 def prefetched(items: Iterable[T], depth: int = 2) -> Generator[T, None, None]:
@@ -18,3 +22,16 @@ def prefetched(items: Iterable[T], depth: int = 2) -> Generator[T, None, None]:
             yield item
     finally:
         worker.shutdown(cancel_futures=True)
+
+
+def mapped(function: Callable[[T], U], items: Iterable[T]) -> Generator[U, None, None]:
+    """As `map`, on a thread for each core. Only a few results are held at a time."""
+    workers = min(os.cpu_count() or 1, _MAX_WORKERS)
+    with ThreadPoolExecutor(workers) as pool:
+        pending: deque[Future[U]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

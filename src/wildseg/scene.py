@@ -1,7 +1,7 @@
 """The answer for one image or frame."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from PIL import Image
 
 from wildseg.classes import Category
 from wildseg.evidence import PixelProbs
+from wildseg.id_maps import areas_and_boxes, renumber
 from wildseg.maps import confidence_map, unknown_score_map
 
 VOID_ID = 0
@@ -134,44 +135,12 @@ class Scene:
         return encoded.getvalue()
 
 
-def measure(segments: tuple[Segment, ...], positions: np.ndarray) -> tuple[Segment, ...]:
-    """Measure every segment in one pass over the rows' runs, however many segments there are.
-
-    `positions` is as `Scene.positions` gives it.
-    """
-    height, width = positions.shape
-    begins = np.ones(positions.shape, bool)
-    begins[:, 1:] = positions[:, 1:] != positions[:, :-1]
-    starts = np.flatnonzero(begins)
-    lengths, owners = np.diff(starts, append=positions.size), positions.ravel()[starts]
-    rows, columns = np.divmod(starts, width)
-    low, high = np.full((len(segments) + 1, 2), max(height, width)), np.zeros((len(segments) + 1, 2), int)
-    np.minimum.at(low, owners, np.stack([columns, rows], axis=1))
-    np.maximum.at(high, owners, np.stack([columns + lengths, rows + 1], axis=1))
-    areas = np.bincount(owners, lengths, len(segments) + 1).astype(int)
-    boxes = np.concatenate([low, high - low], axis=1) * (areas > 0)[:, None]
+def measure(
+    segments: Sequence[Segment], ids: np.ndarray, values: Sequence[int] | None = None
+) -> tuple[Segment, ...]:
+    """With their areas and boxes in `ids`, where they have `values`, by default their own ids."""
+    areas, boxes = areas_and_boxes(ids, [segment.id for segment in segments] if values is None else values)
     return tuple(
         replace(segment, area=area, bbox=tuple(box))
-        for segment, area, box in zip(segments, areas[1:].tolist(), boxes[1:].tolist(), strict=True)
+        for segment, area, box in zip(segments, areas.tolist(), boxes.tolist(), strict=True)
     )
-
-
-def renumber(ids: np.ndarray, listed: Iterable[int]) -> np.ndarray:
-    """Map the listed ids to 1, 2, ... in their order, and any other id to 0."""
-    flat, starts = _runs(ids)
-    values, value_of_run = np.unique(flat[starts], return_inverse=True)
-    places = {segment_id: place for place, segment_id in enumerate(listed, 1)}
-    numbers = np.array([places.get(value, 0) for value in values.tolist()], np.int32)
-    return np.repeat(numbers[value_of_run], np.diff(starts, append=flat.size)).reshape(ids.shape)
-
-
-def distinct(ids: np.ndarray) -> list[int]:
-    """The values in an id map, in rising order."""
-    flat, starts = _runs(ids)
-    return np.unique(flat[starts]).tolist()
-
-
-def _runs(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Id maps are long runs of one value, so looking at each run beats looking at each pixel."""
-    flat = ids.ravel()
-    return flat, np.concatenate(([0], np.flatnonzero(flat[1:] != flat[:-1]) + 1))

@@ -12,9 +12,9 @@ from wildseg.progress import printable
 if TYPE_CHECKING:
     from wildseg.datasets.checking import DataReport
     from wildseg.discovery.discover import Discovered
-    from wildseg.inference.summary import Summary
     from wildseg.metrics.report import Interval, Report, Score
     from wildseg.recycling.ledger import Recycled
+    from wildseg.segmenting.summary import Summary
 
 _LISTED_NAMES = 8
 _LISTED_GROUPS = 15

@@ -78,6 +78,7 @@ def segment(
         overlays=overlays,
         split=split,
         device=device,
+        sharded=True,
     )
     print_summary(summary)
     raise typer.Exit(1 if summary.faults else 0)

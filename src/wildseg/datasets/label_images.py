@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from wildseg.errors import WildsegError
-from wildseg.files import atomic
+from wildseg.files import write_bytes
+from wildseg.id_maps import distinct, renumber
 from wildseg.media.images import open_image
-from wildseg.scene import distinct, renumber
 
 # What `read_class_mask` gives where a pixel has no class.
 VOID, IGNORED = -2, -1
@@ -38,8 +38,7 @@ def write_ids(path: Path, ids: np.ndarray) -> None:
 
 
 def write_png(path: Path, pixels: np.ndarray) -> None:
-    with atomic(path) as scratch:
-        scratch.write_bytes(cv2.imencode(".png", pixels)[1].tobytes())
+    write_bytes(path, cv2.imencode(".png", pixels)[1].tobytes())
 
 
 def read_class_mask(path: Path, legend: Legend) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Turn a sample's annotations into pixels."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 import cv2
@@ -9,8 +8,9 @@ import numpy as np
 from wildseg.datasets.label_images import IGNORED, read_class_mask, read_ids
 from wildseg.datasets.samples import Annotation, Sample
 from wildseg.errors import WildsegError, reason
-from wildseg.media.images import MAX_PIXELS, upright_size_hw
-from wildseg.scene import Scene, Segment, distinct, measure
+from wildseg.id_maps import distinct
+from wildseg.media.images import check_size, upright_size_hw
+from wildseg.scene import VOID_ID, Scene, Segment, measure
 
 IGNORED_ID = -1  # in a true id map: scored like void, but never trained on
 _WHITE = 0xFFFFFF  # what IGNORED_ID becomes in a PNG
@@ -38,8 +38,8 @@ class Labels:
         return replace(self, scene=Scene(ids, segments))
 
     def cropped(self, region: tuple[slice, slice]) -> "Labels":
-        scene = Scene(np.ascontiguousarray(self.scene.ids[region]), self.scene.segments)
-        return replace(self, scene=Scene(scene.ids, measure(scene.segments, scene.positions())))
+        ids = np.ascontiguousarray(self.scene.ids[region])
+        return replace(self, scene=Scene(ids, measure(self.scene.segments, ids)))
 
     def mirrored(self) -> "Labels":
         width = self.scene.ids.shape[1]
@@ -55,13 +55,13 @@ def read_labels(sample: Sample) -> Labels:
     if sample.label_format == "tracks":
         return Labels(_split_track_mask(sample), labels_background=True)
     ids = read_ids(sample.label_path)
-    listed = Scene(ids, tuple(_segment(annotation) for annotation in sample.annotations))
-    positions = listed.positions()
-    unlisted = (positions == 0) & (ids != 0)
-    values = ids[unlisted]
-    unlisted_ids = tuple(np.unique(values[values != _WHITE]).tolist())
-    ids[unlisted] = np.where(values == _WHITE, IGNORED_ID, 0)
-    return Labels(Scene(ids, measure(listed.segments, positions)), True, unlisted_ids=unlisted_ids)
+    segments = measure([_segment(annotation) for annotation in sample.annotations], ids)
+    if sum(segment.area for segment in segments) == np.count_nonzero(ids):
+        return Labels(Scene(ids, segments), True)
+    unlisted = set(distinct(ids)) - {VOID_ID, *(segment.id for segment in segments)}
+    where = np.isin(ids, list(unlisted))
+    ids[where] = np.where(ids[where] == _WHITE, IGNORED_ID, VOID_ID)
+    return Labels(Scene(ids, segments), True, unlisted_ids=tuple(sorted(unlisted - {_WHITE})))
 
 
 def check_same_size(sample: Sample, labels: Labels, image_hw: tuple[int, ...]) -> None:
@@ -71,6 +71,16 @@ def check_same_size(sample: Sample, labels: Labels, image_hw: tuple[int, ...]) -
             f"{sample.image_path} is {width}x{height} when upright, "
             f"but its labels in {sample.label_path} are {label_width}x{label_height}"
         )
+
+
+def encoded_mask(mask: np.ndarray) -> dict[str, object]:
+    """(H, W) bool, as a COCO file holds it."""
+    from pycocotools import mask as rle
+
+    return {
+        "size": list(mask.shape),
+        "counts": rle.encode(np.asfortranarray(mask.view(np.uint8)))["counts"].decode(),
+    }
 
 
 def _segment(annotation: Annotation) -> Segment:
@@ -92,7 +102,7 @@ def _split_class_mask(sample: Sample) -> Scene:
                 count, regions = cv2.connectedComponents(regions)
             np.add(regions, len(segments), out=ids, where=inside, dtype=np.int32)
             segments += [Segment(len(segments) + number, annotation.category) for number in range(1, count)]
-    measured = measure(tuple(segments), ids)
+    measured = measure(segments, ids)
     ids[values == IGNORED] = IGNORED_ID
     return Scene(ids, measured)
 
@@ -112,14 +122,12 @@ def _split_track_mask(sample: Sample) -> Scene:
             ids[ids == value] = key
         if key:
             segments[key] = Segment(key, categories[number])
-    listed = Scene(ids, tuple(segments.values()))
-    return Scene(ids, measure(listed.segments, listed.positions()))
+    return Scene(ids, measure(list(segments.values()), ids))
 
 
 def _paint_instances(sample: Sample) -> Labels:
     height, width = sample.size_hw or upright_size_hw(sample.image_path)
-    if min(height, width) < 1 or height * width > MAX_PIXELS:
-        raise WildsegError(f"{sample.label_path}: image {sample.image_id} cannot be {width}x{height}")
+    check_size(f"{sample.label_path}: image {sample.image_id}", width, height)
     patches, boxed_ids = [], set()
     # Numbered by order, so that a deleted annotation leaves no gap.
     for number, annotation in enumerate(sample.annotations, 1):
@@ -179,5 +187,4 @@ def _rasterise(annotation: Annotation, height: int, width: int) -> tuple[np.ndar
         if not drawable:
             return np.zeros((0, 0), bool), 0, 0
         encoded = rle.merge(rle.frPyObjects(drawable, height, width))
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # pycocotools on NumPy 2
-        return rle.decode(encoded).view(bool), 0, 0
+    return rle.decode(encoded).view(bool), 0, 0

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from PIL import Image
@@ -17,6 +17,7 @@ from wildseg.errors import WildsegError, unknown_name
 from wildseg.files import atomic, write_json
 from wildseg.jobs import STATE_FOLDER
 from wildseg.media.crops import crop
+from wildseg.media.images import save_image
 from wildseg.scene import Scene, Segment
 
 FORMAT_VERSION = 1
@@ -35,6 +36,7 @@ class PanopticFolder:
     folder: Path
     classes: ClassTable
     has_maps: bool = False
+    has_extras: ClassVar[bool] = True  # crops, and a video's table of tracks
 
     def labels_path(self, name: str) -> Path:
         return self.folder / "panoptic" / f"{name}.png"
@@ -46,11 +48,10 @@ class PanopticFolder:
         )
 
     def write_crop(self, name: str | None, scene: Scene, segment: Segment) -> None:
-        if scene.image is not None:
+        if self.has_extras and scene.image is not None:
             picture = Image.fromarray(crop(scene.image, segment.xyxy))
             picture.thumbnail((_CROP_SIDE, _CROP_SIDE))
-            with atomic(self.crop_path(name, segment.id)) as scratch:
-                picture.save(scratch, "JPEG", quality=95)
+            save_image(self.crop_path(name, segment.id), picture, quality=95)
 
     def write_labels(self, name: str, scene: Scene) -> Entry:
         self._write_png(self.labels_path(name), scene)
@@ -106,11 +107,10 @@ class PanopticFolder:
 class ClassIndexFolder(PanopticFolder):
     """VSPW's submission format: a pixel holds its class's place in classes.json, from 0; 255 is none."""
 
+    has_extras = False  # a submission holds nothing else
+
     def labels_path(self, name: str) -> Path:
         return self.folder / f"{name}.png"
-
-    def write_crop(self, name: str | None, scene: Scene, segment: Segment) -> None:
-        """A submission holds nothing else."""
 
     def write_index(self, entries: Callable[[], Iterable[Entry]]) -> None:
         write_json(self.folder / CLASS_FILE, [category.to_coco() for category in self.classes.known])
@@ -152,8 +152,9 @@ class ResultsWriter:
     An image's `name` is the stem of its output files, and its `stamp` tells whether the source changed.
     """
 
-    def __init__(self, results: PanopticFolder, journal: Path, *, overlays: bool) -> None:
-        self.results, self.overlays, self._journal = results, overlays, journal
+    def __init__(self, results: PanopticFolder, state: Path, *, overlays: bool) -> None:
+        self.results, self.overlays = results, overlays
+        self._journal = journal = state / "journal.jsonl"
         self._finished: dict[str, Entry] = {}
         for line in journal.read_bytes().splitlines() if journal.exists() else ():
             with suppress(ValueError):  # cut off by a kill or a full disk
@@ -171,22 +172,14 @@ class ResultsWriter:
         if self.overlays:
             overlay = scene.draw()
             overlay.thumbnail((_MAX_JPEG_SIDE, _MAX_JPEG_SIDE))
-            with atomic(self._overlay_path(name)) as scratch:
-                overlay.save(scratch, "JPEG", quality=92, subsampling=0)
+            save_image(self._overlay_path(name), overlay, quality=92, subsampling=0)
         self._finished[name] = entry
         with self._journal.open("a", encoding="utf-8") as file:
             file.write("\n" + json.dumps(entry))
 
-    def segments_info(self, name: str) -> list[dict[str, Any]]:
-        return self._finished[name]["segments"]
-
-    def write_index(self, file_names: dict[str, str]) -> None:
-        """For these names, each with the file name of its source."""
-        self.results.write_index(
-            lambda: (
-                self._finished[name] | {"image": {"file_name": source}} for name, source in file_names.items()
-            )
-        )
+    def entry(self, name: str, file_name: str) -> Entry:
+        """Of a finished image, for the index. `file_name` is its source's."""
+        return self._finished[name] | {"image": {"file_name": file_name}}
 
     def _overlay_path(self, name: str) -> Path:
         return self.results.folder / "overlay" / f"{name}.jpg"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from wildseg.classes import UNKNOWN_NAME, ClassTable
+from wildseg.classes import UNKNOWN_NAME, ClassTable, tidy_name
 from wildseg.datasets.samples import Dataset
 from wildseg.errors import WildsegError, unknown_name
 
@@ -64,5 +64,5 @@ def parse_split(spec: SplitSpec, classes: ClassTable) -> Split:
 
 
 def _names(entries: Iterable[str], classes: ClassTable) -> Iterable[str]:
-    for entry in entries:
+    for entry in map(tidy_name, entries):
         yield from [entry] if entry in classes.by_name else filter(None, map(str.strip, entry.split(",")))

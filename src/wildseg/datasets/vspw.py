@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from wildseg.classes import Category, ClassTable
+from wildseg.classes import Category, ClassTable, tidy_name
 from wildseg.datasets.label_images import Legend
 from wildseg.datasets.samples import Annotation, Dataset, LabelFormat, Sample
 from wildseg.errors import WildsegError, reason, unknown_name
@@ -51,7 +51,7 @@ def frame_samples(
 def _read_classes(path: Path) -> list[Category]:
     content = read_json(path)
     try:
-        listed = [Category(int(value), str(name), isthing=False) for name, value in content.items()]
+        listed = [Category(int(value), tidy_name(name), isthing=False) for name, value in content.items()]
     except (AttributeError, TypeError, ValueError) as error:
         raise WildsegError(f"{path}: must give each class name its mask value ({reason(error)})") from error
     return sorted(category for category in listed if 0 < category.id < 255)  # 0 is "others"

@@ -14,9 +14,9 @@ from wildseg.discovery.grouping import group_embeddings
 from wildseg.discovery.groups import Group, Groups, groups_path, mean_score, read_groups, write_groups
 from wildseg.discovery.looks import embed_sightings
 from wildseg.files import PathLike
-from wildseg.inference.model import Model
 from wildseg.jobs import STATE_FOLDER, exclusive
 from wildseg.media.contact_sheet import save_rows
+from wildseg.segmenting.model import Model
 
 _SHEET_ROWS, _SHEET_COLUMNS = 30, 10
 

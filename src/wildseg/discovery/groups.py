@@ -8,7 +8,7 @@ from typing import Any
 from wildseg.classes import checked_name
 from wildseg.discovery.catalogue import Catalogue
 from wildseg.errors import WildsegError, reason
-from wildseg.files import read_json, write_json
+from wildseg.files import read_versioned, write_json
 
 FORMAT_VERSION = 1
 DISCOVERY_FOLDER = "discovery"
@@ -73,12 +73,8 @@ def read_groups(catalogue: Catalogue) -> Groups:
     path = groups_path(catalogue.folder)
     if not path.exists():
         return Groups()
-    content = read_json(path)
+    content = read_versioned(path, FORMAT_VERSION)
     try:
-        if content["format_version"] > FORMAT_VERSION:
-            raise WildsegError(
-                f"{path}: has format version {content['format_version']}; upgrade wildseg to open it"
-            )
         groups = (
             Group(
                 int(g["id"]),

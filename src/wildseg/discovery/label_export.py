@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image
-from pycocotools import mask as rle
 
 from wildseg.classes import Category
+from wildseg.datasets.labels import encoded_mask
 from wildseg.discovery.catalogue import Catalogue, Picture
 from wildseg.errors import WildsegError
-from wildseg.files import atomic, write_json
+from wildseg.files import write_json
+from wildseg.media.images import save_image
 
 _FRAME_SECONDS = 1.0
 
@@ -36,17 +36,19 @@ def write_labels(catalogue: Catalogue, names: Mapping[str, str], out: Path) -> t
             gone += 1
             continue
         (height, width), file_name = scene.ids.shape, f"{picture.name}.jpg"
-        with atomic(
-            catalogue.checked(out / "images/default" / file_name)
-        ) as scratch:  # upright, as its labels are
-            Image.fromarray(scene.image).save(scratch, "JPEG", quality=95, subsampling=0)
+        # Upright, as its labels are.
+        save_image(
+            catalogue.checked(out / "images/default" / file_name),
+            Image.fromarray(scene.image),
+            quality=95,
+            subsampling=0,
+        )
         images.append({"id": len(images) + 1, "file_name": file_name, "height": height, "width": width})
         for segment in scene.segments:
             if known := names.get(picture.object_key(segment.id)) if segment.is_unknown else segment.name:
-                counts = rle.encode(np.asfortranarray(scene.mask(segment).view(np.uint8)))["counts"].decode()
                 annotations.append({
                     "id": len(annotations) + 1, "image_id": len(images), "category_id": classes[known].id,
-                    "segmentation": {"size": [height, width], "counts": counts},
+                    "segmentation": encoded_mask(scene.mask(segment)),
                     "area": segment.area, "bbox": segment.bbox, "iscrowd": 0,
                 })  # fmt: skip
     if not images:

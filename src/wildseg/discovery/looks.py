@@ -8,10 +8,10 @@ import numpy as np
 
 from wildseg.discovery.catalogue import Catalogue
 from wildseg.files import atomic, digest
-from wildseg.inference.model import Model
 from wildseg.jobs import STATE_FOLDER
 from wildseg.media.crops import squared
 from wildseg.progress import progress_bar
+from wildseg.segmenting.model import Model
 
 _BATCH = 64
 

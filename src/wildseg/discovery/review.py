@@ -16,8 +16,8 @@ from wildseg.discovery.groups import Groups
 from wildseg.discovery.workbench import Workbench
 from wildseg.errors import WildsegError, reason
 from wildseg.files import PathLike
-from wildseg.inference.model import Model
 from wildseg.media.images import HEIC_SUFFIXES
+from wildseg.segmenting.model import Model
 
 _MAX_UPLOAD_BYTES = 200 * 2**20
 _HEADERS = {

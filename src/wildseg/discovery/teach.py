@@ -15,13 +15,13 @@ from wildseg.discovery.catalogue import Catalogue
 from wildseg.discovery.groups import read_groups
 from wildseg.errors import WildsegError
 from wildseg.files import PathLike, atomic, digest
-from wildseg.inference.model import Model
 from wildseg.inference.store import DEFAULT_MODEL, WEIGHTS_FILE, write_exemplars, write_spec
 from wildseg.jobs import claim
 from wildseg.media.crops import crop, squared
 from wildseg.media.images import ImageSource, as_mask, read_image
 from wildseg.openset.exemplars import ExemplarClass, ExemplarConfig, Exemplars
 from wildseg.scene import Scene, Segment
+from wildseg.segmenting.model import Model
 
 log = logging.getLogger(__name__)
 

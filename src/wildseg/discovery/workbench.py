@@ -22,8 +22,8 @@ from wildseg.discovery.groups import DISCOVERY_FOLDER, Groups, mean_score, write
 from wildseg.discovery.label_export import write_labels
 from wildseg.discovery.teach import group_crops, write_taught
 from wildseg.errors import WildsegError
-from wildseg.inference.model import Model
 from wildseg.scene import Scene
+from wildseg.segmenting.model import Model
 
 _SHOWN_SIDE = 1600
 _UNDO_DEPTH = 200

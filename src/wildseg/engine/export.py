@@ -1,12 +1,11 @@
-"""`export` and `download`: a model made ready for another program, or for a machine with no network."""
+"""`export`: a model as ONNX files."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from wildseg.engine.loading import graph_names
 from wildseg.errors import WildsegError
-from wildseg.files import PathLike, atomic
-from wildseg.inference.model import Model, ModelNames
+from wildseg.files import PathLike, write_bytes
 from wildseg.inference.store import DEFAULT_MODEL, open_model, write_exemplars, write_spec
 from wildseg.jobs import claim
 from wildseg.networks.config import SIZE_MULTIPLE
@@ -27,17 +26,8 @@ def export(out: PathLike, *, model: PathLike = DEFAULT_MODEL) -> Path:
         from wildseg.engine.onnx_export import export_graphs  # torch takes seconds
 
         for name, onnx in export_graphs(stored, graph_names(stored)):
-            with atomic(folder / f"{name}.onnx") as scratch:
-                scratch.write_bytes(onnx)
+            write_bytes(folder / f"{name}.onnx", onnx)
         if exemplars := stored.read_exemplars():
             write_exemplars(folder, exemplars)
         write_spec(folder, stored.spec)  # last: it marks the model as whole
     return folder
-
-
-def download(model: ModelNames = DEFAULT_MODEL, *, device: str | None = None) -> None:
-    """Fetch a model's weights and compile it, so that later runs need no network and start quickly."""
-    loaded = Model(model, device=device)
-    for stored in loaded.stored:
-        stored.fetch_parts()
-    loaded.members()

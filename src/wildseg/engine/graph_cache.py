@@ -1,16 +1,20 @@
 """Compiled graphs on disk, shared by all runs on this machine."""
 
+import functools
 import logging
 import os
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock
 
 from wildseg.engine.runtime import CompiledGraph, identity
 from wildseg.files import SCRATCH_SUFFIX, atomic, content_digest, digest
+from wildseg.inference.box_reader import Graph
+from wildseg.prefetch import mapped
 
 log = logging.getLogger(__name__)
 
@@ -24,14 +28,26 @@ def cache_folder() -> Path:
 
 
 def cached_graphs(
-    keys: Mapping[str, object], export: Callable[[list[str]], Iterable[tuple[str, bytes]]]
-) -> dict[str, CompiledGraph]:
-    """`keys` tells each graph's weights apart. `export` gives ONNX for those that are absent or damaged."""
+    keys: Mapping[str, object],
+    export: Callable[[list[str]], Iterable[tuple[str, bytes]]],
+    deferred: Collection[str] = (),
+) -> dict[str, Graph]:
+    """`keys` tells each graph's weights apart. `export` gives ONNX for those that are absent or damaged.
+
+    Those that are `deferred` are compiled now, but read from the cache only when they are first called.
+    """
     folder, package = cache_folder(), Path(__file__).parent.parent
     # The code itself, since an install from git can change it under the same version.
-    code = content_digest(sorted([*package.glob("networks/**/*.py"), *package.glob("engine/*.py")]))
+    code = content_digest(sorted([*package.glob("networks/**/*.py"), *package.glob("engine/*.*")]))
     paths = {name: folder / f"{name}-{digest(key, code, identity())}.blob" for name, key in keys.items()}
-    graphs = {name: graph for name, path in paths.items() if (graph := _load(path))}
+
+    def opened(name: str) -> Graph | None:
+        if name not in deferred or not paths[name].exists():
+            return _load(paths[name])
+        later = functools.cache(lambda: cached_graphs({name: keys[name]}, export)[name])
+        return lambda *inputs: later()(*inputs)
+
+    graphs = {name: graph for name, graph in zip(paths, mapped(opened, paths), strict=True) if graph}
     if len(graphs) == len(paths):
         return graphs
     with ExitStack() as stack:
@@ -44,19 +60,19 @@ def cached_graphs(
         if missing := [name for name in paths if name not in graphs]:
             log.info("Compiling the model for this processor; later runs skip this")
             for name, onnx in export(missing):
-                graphs[name] = CompiledGraph.from_onnx(name, onnx)
-                _save(paths[name], graphs[name].blob())
+                graphs[name] = compiled = CompiledGraph.from_onnx(name, onnx)
+                _save(paths[name], compiled.blob())
     return graphs
 
 
 def _load(path: Path) -> CompiledGraph | None:
     try:
-        with path.open("rb") as file:
-            checksum, blob = file.read(4), file.read()
-        if not blob or checksum != _checksum(blob):
+        content = np.memmap(path, np.uint8, "c")  # mapped, since copying it would take half a second
+        blob, checksum = content[:-4], content[-4:].tobytes()
+        if not len(blob) or checksum != _checksum(blob.data):
             return None
         graph = CompiledGraph.from_blob(blob)
-    except (OSError, RuntimeError):
+    except (OSError, RuntimeError, ValueError):
         return None
     with suppress(OSError):
         path.touch()
@@ -65,10 +81,10 @@ def _load(path: Path) -> CompiledGraph | None:
 
 def _save(path: Path, blob: bytes) -> None:
     with suppress(OSError), atomic(path) as scratch, scratch.open("wb") as file:
-        file.writelines([_checksum(blob), blob])
+        file.writelines([blob, _checksum(blob)])
 
 
-def _checksum(blob: bytes) -> bytes:
+def _checksum(blob: bytes | memoryview) -> bytes:
     return zlib.crc32(blob).to_bytes(4)
 
 

@@ -23,6 +23,7 @@ _OUTPUTS = {
     "heads": ("pixel_probs", "proposals_xyxy", "proposal_scores", "proposal_groups", "thing_probs"),
     "boxes": ("refined_xyxy", "class_probs", "objectness", "thingness"),
     "masks": ("windows_xyxy", "mask_probs", "embeddings"),
+    "scout": ("boxes_xyxy", "scores"),
     "detector": ("boxes_xyxy", "class_probs"),
     "describer": ("embeddings",),
     "queries": ("class_logits", "mask_logits", "objectness_logits", "embeddings"),
@@ -70,6 +71,8 @@ def _recordings(model: StoredModel, reader: TorchReader) -> dict[str, Recording]
     recordings["heads"] = (modules["heads"], features, (*_OUTPUTS["heads"], *maps))
     recordings["boxes"] = (modules["boxes"], boxes | extras | maps, _OUTPUTS["boxes"])
     recordings["masks"] = (modules["masks"], boxes | maps, _OUTPUTS["masks"])
+    if "scout" in modules:
+        recordings["scout"] = (modules["scout"], features, _OUTPUTS["scout"])
     if "detector" in modules:
         recordings["detector"] = (modules["detector"], image, _OUTPUTS["detector"])
     return recordings
@@ -118,4 +121,4 @@ def _free_axes(name: str, example: Tensor) -> tuple[int, ...]:
         return (0,)
     if example.ndim == 4:
         return (2, 3)
-    return (1, 2) if name in ("fine_map", "detail_map") else (0, 1)
+    return (1, 2) if name == "fine_map" else (0, 1)

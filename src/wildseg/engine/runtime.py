@@ -29,26 +29,28 @@ def identity() -> tuple[str, ...]:
     return openvino.get_version(), *map(str, processor)
 
 
+def has_bfloat16() -> bool:
+    return "BF16" in _openvino()[1].get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
 class CompiledGraph:
     """Inputs go by place, and results are the caller's to keep."""
 
-    def __init__(self, compiled: Any) -> None:
-        self._compiled, self._request, self._lock = (
-            compiled,
-            compiled.create_infer_request(),
-            threading.Lock(),
-        )
+    def __init__(self, compiled: Any, weights: np.ndarray | None = None) -> None:
+        self._compiled, self._weights = compiled, weights  # which the runtime reads in place
+        self._request, self._lock = compiled.create_infer_request(), threading.Lock()
 
     @classmethod
     def from_onnx(cls, name: str, onnx: bytes) -> "CompiledGraph":
         core = _openvino()[1]
-        is_coarse = name in _COARSE_GRAPHS and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        is_coarse = name in _COARSE_GRAPHS and has_bfloat16()
         settings = {"INFERENCE_PRECISION_HINT": "bf16" if is_coarse else "f32", **_settings()}
         return cls(core.compile_model(core.read_model(onnx), "CPU", settings))
 
     @classmethod
-    def from_blob(cls, blob: bytes) -> "CompiledGraph":
-        return cls(_openvino()[1].import_model(io.BytesIO(blob), "CPU", _settings()))
+    def from_blob(cls, blob: np.ndarray) -> "CompiledGraph":
+        openvino, core = _openvino()
+        return cls(core.import_model(openvino.Tensor(blob, shared_memory=True), "CPU", _settings()), blob)
 
     def blob(self) -> bytes:
         self._compiled.export_model(stream := io.BytesIO())

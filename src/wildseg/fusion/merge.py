@@ -1,7 +1,7 @@
 """The panoptic merge: known objects, then stuff, then unknown objects."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 import cv2
@@ -10,13 +10,15 @@ import numpy as np
 from wildseg.classes import Category, ClassTable
 from wildseg.evidence import THING_CHANNEL, UNKNOWN_INDEX, Evidence, Objects, PixelProbs
 from wildseg.grids import stretch
+from wildseg.id_maps import renumber
 from wildseg.media.ignore_mask import IgnoreMask
 from wildseg.openset.decision import Thresholds
-from wildseg.scene import VOID_ID, Scene, Segment, renumber
+from wildseg.scene import VOID_ID, Scene, Segment, measure
 
 _LEAST_FREE_SHARE = 0.5  # of an object's mask
 _HELD_LENIENCY = 0.6  # a video's segment stays while it clears this share of the bars that let it in
 _BLANKED_ID = -1
+_MAX_PIXELS = 3_000_000  # a larger picture is merged within this size, which is still far finer than any mask
 
 Region = tuple[slice, slice]
 # Where a segment came from: an object's row, or the negative of a stuff channel.
@@ -49,6 +51,13 @@ def merge(
     held: Collection[Origin] = (),
 ) -> tuple[Scene, list[Origin]]:
     """A scene whose ids count from 1, and each segment's origin. `held` ones were in the last frame."""
+    if (step := math.ceil(math.sqrt(size_hw[0] * size_hw[1] / _MAX_PIXELS))) > 1:
+        if options.ignore:
+            options.ignore.fitted(size_hw)  # a misfit is reported with the picture's true size
+        small_hw = math.ceil(size_hw[0] / step), math.ceil(size_hw[1] / step)
+        small = replace(thresholds, stuff_pixels=thresholds.stuff_pixels // step**2)
+        scene, origins = merge(pixels, objects, classes, small, small_hw, options, held)
+        return _enlarged(scene, size_hw, options.ignore), origins
     source = pixels
     if options.complete:
         pixels = pixels.favouring_stuff(math.inf)
@@ -60,18 +69,27 @@ def merge(
     is_unknown = objects.class_indices[order] == UNKNOWN_INDEX
     for index in order[~is_unknown].tolist():
         canvas.add_object(objects, index, classes.things[objects.class_indices[index]])
-    unknowns = [] if options.known_only or options.complete else order[is_unknown].tolist()
+    unknowns = [] if options.complete else order[is_unknown].tolist()
     if unknowns or thresholds.stuff_odds == 1:
         canvas.add_stuff(pixels, classes.stuff, thresholds)
     for index in unknowns:
         canvas.add_object(objects, index, classes.unknown)
     if thresholds.stuff_odds > 1:
         # With every object in place, the blurry rim of "thing" around each can go to the stuff beside it.
-        canvas.remove_stuff()
+        canvas.keep(lambda segment: segment.isthing)
         canvas.add_stuff(pixels.favouring_stuff(thresholds.stuff_odds).smoothed(), classes.stuff, thresholds)
+    if options.known_only:  # they were painted all the same, so that no stuff took their place
+        canvas.keep(lambda segment: not segment.is_unknown)
     return Scene(
         canvas.ids.clip(min=VOID_ID, out=canvas.ids), tuple(canvas.segments), pixels=source
     ), canvas.origins
+
+
+def _enlarged(scene: Scene, size_hw: tuple[int, int], ignore: IgnoreMask | None) -> Scene:
+    ids = cv2.resize(scene.ids, size_hw[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    if ignore:
+        ids[ignore.fitted(size_hw)] = VOID_ID
+    return replace(scene, ids=ids, segments=measure(scene.segments, ids))
 
 
 def is_stuff_kept(score: float, area: float, image_area: int, thresholds: Thresholds) -> bool:
@@ -122,11 +140,11 @@ class _Canvas:
                 if area and is_stuff_kept(score / leniency**0.2, area / leniency, self.ids.size, thresholds):
                     self._paint(free, region, stuff[channel - 1], score, -channel)
 
-    def remove_stuff(self) -> None:
-        things = [segment for segment in self.segments if segment.isthing]
-        self.ids = renumber(self.ids, (segment.id for segment in things))
-        self.segments = [replace(segment, id=number) for number, segment in enumerate(things, 1)]
-        self.origins = [origin for origin in self.origins if origin >= 0]
+    def keep(self, is_kept: Callable[[Segment], bool]) -> None:
+        kept = [segment for segment in self.segments if is_kept(segment)]
+        self.ids = renumber(self.ids, (segment.id for segment in kept))
+        self.origins = [self.origins[segment.id - 1] for segment in kept]
+        self.segments = [replace(segment, id=number) for number, segment in enumerate(kept, 1)]
         self._blank()
 
     def _blank(self) -> None:

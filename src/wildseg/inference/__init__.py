@@ -1,1 +1,1 @@
-"""From an image to a Scene."""
+"""Stored models, and the readers that take a network from an image to its evidence."""

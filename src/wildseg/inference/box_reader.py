@@ -1,5 +1,6 @@
 """One image's pass through a Panoptic FPN, from pixels to evidence. Any runtime can supply the graphs."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from wildseg.evidence import Objects, PixelProbs
 from wildseg.inference.reader import Reader, Reading
 from wildseg.media.resizing import resize
 from wildseg.networks.config import SIZE_MULTIPLE
-from wildseg.openset.decision import Candidates, Thresholds, decide, object_scores
+from wildseg.openset.decision import Candidates, Thresholds, decide, object_scores, weigh_masks
 
 _SAME_OBJECT_IOU = 0.5
 _PROPOSAL_POOL, _PROPOSAL_IOU = 1000, 0.7
@@ -24,7 +25,7 @@ Detections = Sequence[np.ndarray]
 
 @dataclass(frozen=True)
 class BoxReader(Reader):
-    graphs: Mapping[str, Graph]  # trunk, heads, boxes, masks, and perhaps detector
+    graphs: Mapping[str, Graph]  # trunk, heads, boxes, masks, and perhaps scout and detector
     class_outputs: int
 
     def read(self, image: np.ndarray, scale: float = 1.0) -> "BoxReading":
@@ -53,38 +54,27 @@ class BoxReading(Reading):
             np.array(size_hw[::-1] * 2, np.float32),
         )
         self._masks: dict[int, tuple[np.ndarray, ...]] = {}
-        probs, boxes, scores, groups, self._thing_probs, *self._maps = reader.graphs["heads"](*features)
+        probs, *results = reader.graphs["heads"](*features)
+        self._field, self._thing_probs, self._maps = results[:3], results[3], results[4:]
         height, width = (side / (side + -side % SIZE_MULTIPLE) for side in size_hw)
         self.pixels = PixelProbs(np.ascontiguousarray(probs), (height, width))
-        boxes = boxes.clip(0, self._scale)
-        # A model with no things has no use for proposals, but a graph needs one to work on.
-        kept: Any = (
-            _best_proposals(boxes, scores, groups)[: reader.config.proposals] if reader.classes.things else []
-        )
-        self._proposals = boxes[kept] if len(kept) else (self._scale * [0, 0, 1, 1]).astype(np.float32)[None]
-        self._proposal_scores = scores[kept] if len(kept) else np.zeros(1, np.float32)
+        self._scouted = None
+        if "scout" in reader.graphs:
+            boxes, scores = reader.graphs["scout"](*features)
+            self._scouted = (boxes / self._scale).clip(0, 1), scores
 
     def candidates(self, forgotten: Sequence[int] = ()) -> Candidates:
-        reader, known = self._reader, len(self._reader.classes.things)
-        bias = np.zeros(reader.class_outputs, np.float32)
-        bias[list(forgotten)] = -1e4
-        boxes, probs, objectness, thingness = reader.graphs["boxes"](
-            self._proposals, bias, self._thing_probs, *self._maps
-        )
-        boxes = (boxes / self._scale).clip(0, 1)
-        objectness = object_scores(reader.method, probs, known, objectness, self._proposal_scores) * (
-            known > 0
-        )
-        if reader.config.thingness:
-            objectness = objectness * thingness
-        if self._detections is None:
-            return Candidates(boxes, probs[:, :known], objectness, needs_rejection=reader.method != "eopsn")
-        detected_probs = self._detections[1].copy()
-        detected_probs[:, list(forgotten)] = 0
-        return _with_detections(boxes, objectness, self._detections[0], detected_probs)
+        """A detector supplies the known objects, and a scout the unknown ones, in place of the box head."""
+        own = functools.cache(lambda: self._own_candidates(forgotten))
+        if self._detections is None and self._scouted is None:
+            return own()
+        known_xyxy, probs = self._detections or (own().boxes_xyxy, own().known_probs)
+        probs = probs.copy()
+        probs[:, list(forgotten)] = 0
+        return _from_two_sources(*(self._scouted or (own().boxes_xyxy, own().objectness)), known_xyxy, probs)
 
     def objects(self, candidates: Candidates, thresholds: Thresholds) -> Objects:
-        chosen, class_indices, scores = decide(candidates, thresholds)
+        chosen, class_indices, scores = decide(candidates, thresholds.before_masks())
         if not len(chosen):
             return Objects.none()
         if fresh := sorted(set(chosen.tolist()) - self._masks.keys()):
@@ -94,27 +84,48 @@ class BoxReading(Reading):
         windows, masks, embeddings = map(
             np.stack, zip(*(self._masks[index] for index in chosen), strict=True)
         )
-        return Objects(windows / self._scale, masks, class_indices, scores, embeddings)
+        return weigh_masks(
+            Objects(windows / self._scale, masks, class_indices, scores, embeddings), thresholds
+        )
+
+    def _own_candidates(self, forgotten: Sequence[int]) -> Candidates:
+        reader, known = self._reader, len(self._reader.classes.things)
+        boxes, scores = self._field[0].clip(0, self._scale), self._field[1]
+        kept = best_proposals(boxes, scores, self._field[2])[: reader.config.proposals] if known else []
+        if not len(kept):
+            return Candidates(np.zeros((0, 4)), np.zeros((0, known)), np.zeros(0))
+        bias = np.zeros(reader.class_outputs, np.float32)
+        bias[list(forgotten)] = -1e4
+        boxes, probs, objectness, thingness = reader.graphs["boxes"](
+            boxes[kept], bias, self._thing_probs, *self._maps
+        )
+        objectness = object_scores(reader.method, probs, known, objectness, scores[kept])
+        return Candidates(
+            (boxes / self._scale).clip(0, 1),
+            probs[:, :known],
+            objectness * thingness if reader.config.thingness else objectness,
+            needs_rejection=reader.method != "eopsn",
+        )
 
 
-def _best_proposals(boxes_xyxy: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Indices, best first, from the best of each group of anchors."""
+def best_proposals(boxes_xyxy: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Indices, best first, from the best of each group of anchors: `ProposalField.best`, without torch."""
     members = (np.flatnonzero(groups == group) for group in range(int(groups[-1]) + 1))
     pool = np.concatenate([rows[np.argsort(-scores[rows])[:_PROPOSAL_POOL]] for rows in members])
     pool = pool[(boxes_xyxy[pool, 2:] - boxes_xyxy[pool, :2] >= 1).all(axis=1) & np.isfinite(scores[pool])]
     return pool[suppress(boxes_xyxy[pool], scores[pool], groups[pool].astype(int), _PROPOSAL_IOU)]
 
 
-def _with_detections(
-    boxes_xyxy: np.ndarray, objectness: np.ndarray, detected_xyxy: np.ndarray, detected_probs: np.ndarray
+def _from_two_sources(
+    boxes_xyxy: np.ndarray, objectness: np.ndarray, known_xyxy: np.ndarray, known_probs: np.ndarray
 ) -> Candidates:
-    """Detections can only be known objects. Proposals can only be unknown ones, and yield to them."""
-    same_object = box_iou(boxes_xyxy, detected_xyxy) > _SAME_OBJECT_IOU
-    rival_probs = (same_object * detected_probs.max(axis=1)).max(axis=1)
-    after = (0, len(detected_xyxy))
+    """The first boxes can only be unknown objects, and yield to the second, which can only be known ones."""
+    same_object = box_iou(boxes_xyxy, known_xyxy) > _SAME_OBJECT_IOU
+    rival_probs = (same_object * known_probs.max(axis=1)).max(axis=1, initial=0)
+    after = (0, len(known_xyxy))
     return Candidates(
-        np.concatenate([boxes_xyxy, detected_xyxy]),
-        np.pad(detected_probs, ((len(boxes_xyxy), 0), (0, 0))),
+        np.concatenate([boxes_xyxy, known_xyxy]),
+        np.pad(known_probs, ((len(boxes_xyxy), 0), (0, 0))),
         np.pad(objectness, after),
         np.pad(rival_probs, after),
     )

@@ -9,13 +9,13 @@ import numpy as np
 from wildseg.boxes import box_area
 from wildseg.classes import ClassTable
 from wildseg.evidence import UNKNOWN_INDEX, Evidence, Objects
-from wildseg.inference.views import ImageView, opinion
+from wildseg.inference.views import ImageView, fused_views
 from wildseg.media.crops import crop, squared
 from wildseg.openset.decision import Thresholds
 from wildseg.openset.exemplars import Exemplars
 
 if TYPE_CHECKING:
-    from wildseg.inference.reader import Reader
+    from wildseg.inference.reader import Reader, Reading
 
 # (N, s, s, 3) uint8 crops -> (N, D) embeddings of unit length
 Describe = Callable[[np.ndarray], np.ndarray]
@@ -36,18 +36,22 @@ class Member:
         thresholds: Thresholds,
         *,
         with_doubtful: bool = False,
+        plain: "Reading | None" = None,
     ) -> tuple[Evidence, np.ndarray]:
         """The evidence, and (N,) bool: which of its objects pass the thresholds in full.
 
         `with_doubtful` keeps those that fall just short. An object fused from several views has won a vote,
-        and is never doubtful.
+        and is never doubtful. `plain` is the reading of the photo as it is, if a batch has made it.
         """
         # A likeness to a taught class settles a doubt.
         is_relaxed = len(views) == 1 and (with_doubtful or bool(self.exemplars and self.exemplars.has_taught))
-        evidence = opinion(self.reader, photo, views, thresholds.relaxed() if is_relaxed else thresholds)
+
+        def read(view: ImageView) -> "Reading":
+            return plain if plain and view == ImageView() else self.reader.read(view.of(photo), view.scale)
+
+        evidence = fused_views(self.reader, read, views, thresholds.relaxed() if is_relaxed else thresholds)
         objects = evidence.objects
-        bars = np.where(objects.class_indices == UNKNOWN_INDEX, thresholds.objectness, thresholds.known)
-        is_sure = objects.scores >= bars * is_relaxed
+        is_sure = objects.scores >= thresholds.bars(objects.class_indices) * is_relaxed
         class_indices, is_taught = self._reconsidered(photo, objects)
         is_vetoed = (class_indices == UNKNOWN_INDEX) & (objects.class_indices != UNKNOWN_INDEX)
         is_sure = (is_sure | is_taught) & ~(is_vetoed & (objects.scores <= thresholds.objectness))

@@ -1,7 +1,7 @@
 """What every network offers, whether it finds objects by boxes or by queries."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,3 +37,11 @@ class Reader(ABC):
     @abstractmethod
     def read(self, image: np.ndarray, scale: float = 1.0) -> Reading:
         """`image` is (H, W, 3) uint8 RGB; `scale` multiplies the size at which the network sees it."""
+
+    @property
+    def batch_size(self) -> int:
+        """How many images `read_batch` does best with."""
+        return 1
+
+    def read_batch(self, images: Sequence[np.ndarray]) -> Iterator[Reading]:
+        return map(self.read, images)

@@ -7,12 +7,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from wildseg.errors import WildsegError, reason
-from wildseg.files import atomic
-from wildseg.inference.member import Member
+from wildseg.files import write_bytes
 from wildseg.inference.store import WEIGHTS_FILE, ModelSpec, StoredModel
 from wildseg.inference.torch_reader import TorchBoxReader, TorchReader, build_box_reader, eager
 from wildseg.networks.describer import Describer
-from wildseg.networks.sam import SamRefiner
 
 
 def build_reader(spec: ModelSpec, device: torch.device, *, pretrained: bool = True) -> TorchReader:
@@ -49,13 +47,6 @@ def load_reader(model: StoredModel, device: torch.device) -> TorchReader:
     return reader
 
 
-def load_torch_member(model: StoredModel, device: torch.device) -> Member:
-    spec, exemplars, reader = model.spec, model.read_exemplars(), load_reader(model, device)
-    refine = SamRefiner(spec.refiner, device).refine if spec.refiner else None
-    describe = build_describer(reader, exemplars.config.backbone).describe if exemplars else None
-    return Member(reader, spec.all_classes, refine, exemplars, describe)
-
-
 def build_describer(reader: TorchReader, backbone: str) -> Describer:
     is_shared = isinstance(reader, TorchBoxReader) and reader.config.backbone == backbone
     return Describer(backbone, reader.device, reader.trunk.dino if is_shared else None)  # type: ignore[attr-defined]
@@ -70,5 +61,6 @@ def load_weights(model: StoredModel) -> dict[str, torch.Tensor]:
 
 def write_weights(folder: Path, reader: TorchReader) -> None:
     weights = {name: value.cpu().contiguous() for name, value in reader.network.state_dict().items()}
-    with atomic(folder / WEIGHTS_FILE) as scratch:
-        scratch.write_bytes(save(weights))
+    # The scout never trains again, and half precision keeps a model under 20 MB.
+    weights |= {name: value.half() for name, value in weights.items() if name.startswith("scout.finder.")}
+    write_bytes(folder / WEIGHTS_FILE, save(weights))

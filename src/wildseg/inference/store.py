@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save
 
 from wildseg.classes import Category, ClassTable
 from wildseg.errors import WildsegError, reason, unknown_name
-from wildseg.files import PathLike, atomic, digest, read_json, stamp, write_json
+from wildseg.files import PathLike, digest, read_json, read_versioned, stamp, write_bytes, write_json
 from wildseg.hub import fetch
 from wildseg.inference.foreign import foreign_classes
 from wildseg.inference.views import PLAIN_VIEWS, ImageView
@@ -56,6 +56,17 @@ class ModelSpec:
         """The DINOv2 that its exemplars come from, or would."""
         network = self.network if self.network.architecture == "quick" else NetworkConfig()
         return self.exemplars.backbone if self.exemplars else network.backbone
+
+    @property
+    def has_scout(self) -> bool:
+        """The other methods are baselines, and stay as published."""
+        is_suited = (self.network.architecture, self.method.name) == ("quick", "dual-decision")
+        return bool(is_suited and self.network.scout_steps and self.classes.things)
+
+    @property
+    def class_outputs(self) -> int:
+        """Of a box head: the things, the background, and the method's own classes."""
+        return len(self.classes.things) + 1 + self.method.extra_classes
 
     @property
     def all_classes(self) -> ClassTable:
@@ -146,12 +157,7 @@ def _foreign_spec(folder: Path, name: str) -> ModelSpec:
 
 def _read_spec(folder: Path) -> ModelSpec:
     path = folder / SPEC_FILE
-    content = read_json(path)
-    version = content.pop("format_version", None) if isinstance(content, dict) else None
-    if not isinstance(version, int):
-        raise WildsegError(f"{path}: not a wildseg model")
-    if version > FORMAT_VERSION:
-        raise WildsegError(f"{path}: has format version {version}; upgrade wildseg to open it")
+    content = read_versioned(path, FORMAT_VERSION)
     try:
         return from_table(ModelSpec, content)
     except WildsegError as error:
@@ -164,8 +170,7 @@ def write_exemplars(folder: Path, exemplars: Exemplars) -> None:
         str(n): exemplars.embeddings[c.name].astype(np.float16)
         for n, c in enumerate(exemplars.config.classes)
     }
-    with atomic(folder / EXEMPLARS_FILE) as scratch:
-        scratch.write_bytes(save(arrays))
+    write_bytes(folder / EXEMPLARS_FILE, save(arrays))
 
 
 def write_spec(folder: Path, spec: ModelSpec) -> None:

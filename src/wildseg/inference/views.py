@@ -33,12 +33,6 @@ TTA_VIEWS = tuple(
 )
 
 
-def opinion(
-    reader: "Reader", image: np.ndarray, views: Sequence[ImageView], thresholds: Thresholds
-) -> Evidence:
-    return fused_views(reader, lambda view: reader.read(view.of(image), view.scale), views, thresholds)
-
-
 def fused_views(
     reader: "Reader",
     read: "Callable[[ImageView], Reading]",

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageOps
 
 from wildseg.errors import WildsegError
-from wildseg.files import atomic
+from wildseg.media.images import save_image
 from wildseg.media.overlay import label_font
 
 TILE_SIDE = 360
@@ -32,8 +32,7 @@ def save_contact_sheet(tiles: Sequence[tuple[Image.Image, str]], path: Path) -> 
         text = " ".join(caption.split())[-_CAPTION_LENGTH:]
         ImageDraw.Draw(sheet).text((left, top + 2), text, "black", label_font(13, bold=False))
         sheet.paste(tile, (left, top + _CAPTION))
-    with atomic(path) as scratch:
-        sheet.save(scratch, file_format, quality=90)
+    save_image(path, sheet, file_format, quality=90)
     return path
 
 
@@ -50,6 +49,5 @@ def save_rows(rows: Sequence[tuple[str, Sequence[Image.Image]]], path: Path) -> 
             sheet.paste(
                 ImageOps.pad(tile, (_ROW_TILE, _ROW_TILE), color="#eee"), (_ROW_CAPTION + column * step, top)
             )
-    with atomic(path) as scratch:
-        sheet.save(scratch, "JPEG", quality=90)
+    save_image(path, sheet, quality=90)
     return path

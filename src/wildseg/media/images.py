@@ -11,7 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from wildseg.errors import WildsegError, reason
-from wildseg.files import PathLike
+from wildseg.files import PathLike, write_bytes
 
 MAX_PIXELS = 300_000_000
 HEIC_SUFFIXES = {".heic", ".heif"}
@@ -25,6 +25,9 @@ ImageSource = PathLike | Image.Image | np.ndarray
 # Pillow's own guard would refuse the 200-megapixel photos that phones take.
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+# Its remarks on odd tags and large sizes. `catch_warnings` would not be safe: images are read on threads.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def read_image(source: ImageSource) -> np.ndarray:
@@ -33,13 +36,19 @@ def read_image(source: ImageSource) -> np.ndarray:
         return _from_array(source)
     if isinstance(source, Image.Image):
         with _explained("the image"):
-            _check_size("the image", *source.size)
+            check_size("the image", *source.size)
             return _as_viewed(ImageOps.exif_transpose(source))
     if not isinstance(source, str | Path) and not hasattr(source, "__fspath__"):
         raise WildsegError(f"an image must be a path, a PIL image or an array, not {type(source).__name__}")
     with open_image(Path(source)) as image:
         ImageOps.exif_transpose(image, in_place=True)
         return _as_viewed(image)
+
+
+def save_image(path: Path, image: Image.Image, format: str = "JPEG", **options: int) -> None:
+    """Through memory: on a full disk, Pillow's own writer leaves half a JPEG and reports nothing."""
+    image.save(encoded := io.BytesIO(), format, **options)
+    write_bytes(path, encoded.getvalue())
 
 
 def as_mask(source: ImageSource) -> np.ndarray:
@@ -67,7 +76,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         if path.suffix.lower() in HEIC_SUFFIXES and "HEIF" not in _formats():
             raise WildsegError(f"{path}: HEIC photos need the heic extra: pip install '.[heic]'")
         with Image.open(path, formats=_formats()) as image:
-            _check_size(path, *image.size)
+            check_size(path, *image.size)
             yield image
 
 
@@ -85,8 +94,7 @@ def _formats() -> list[str]:
 @contextmanager
 def _explained(name: object) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):  # Pillow's remarks on odd tags and large sizes
-            yield
+        yield
     except (WildsegError, MemoryError):
         raise
     except Image.DecompressionBombError as error:
@@ -101,17 +109,17 @@ def _too_large(name: object) -> WildsegError:
     return WildsegError(f"{name}: larger than the limit of {MAX_PIXELS // 10**6} megapixels")
 
 
-def _check_size(name: object, width: int, height: int) -> None:
+def check_size(name: object, width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise _too_large(name)
-    if width * height == 0:
+    if min(width, height) < 1:
         raise WildsegError(f"{name}: has no pixels")
 
 
 def _from_array(array: np.ndarray) -> np.ndarray:
     if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)):
         raise WildsegError(f"an image array must be (H, W, 3) uint8 RGB, not {array.shape} {array.dtype}")
-    _check_size("the array", *array.shape[:2])
+    check_size("the array", *array.shape[:2])
     # A copy either way: a camera may fill the same buffer again.
     return array.copy() if array.shape[2:] == (3,) else _as_viewed(Image.fromarray(array))
 

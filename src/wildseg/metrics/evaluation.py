@@ -17,7 +17,9 @@ from wildseg.metrics.report import Report, make_report
 from wildseg.metrics.runs import Run
 from wildseg.metrics.semantic import SemanticTally
 from wildseg.metrics.tubes import TubeTally
+from wildseg.prefetch import mapped
 from wildseg.progress import progress_bar
+from wildseg.scene import Scene
 
 log = logging.getLogger(__name__)
 
@@ -51,20 +53,29 @@ def evaluate(
     is_semantic = not is_panoptic or first.label_format == "classes" or first.video is not None
     tubes = TubeTally(known, hidden)
     pixels, matches = SemanticTally(known), [list[list[Match]]() for _ in runs]
+
+    def compare(place: int) -> tuple[Scene, Scene, list[list[Match]]]:
+        labels = read_labels(sample := dataset.samples[place])
+        if labels.boxed_ids:
+            raise WildsegError(
+                f"{sample.label_path}: scoring needs masks, but {sample.file_name} has bare boxes"
+            )
+        scenes = [run.scene(place, labels.scene.ids.shape) for run in runs]
+        found = [match_segments(labels, scene, hidden) if is_panoptic else [] for scene in scenes]
+        return labels.scene, scenes[0], found
+
     with progress_bar() as bar:
-        for place, sample in enumerate(bar.track(dataset.samples, description="Scoring")):
-            labels = read_labels(sample)
-            if labels.boxed_ids:
-                raise WildsegError(
-                    f"{sample.label_path}: scoring needs masks, but {sample.file_name} has bare boxes"
-                )
-            scenes = [run.scene(place, labels.scene.ids.shape) for run in runs]
-            for found, scene in zip(matches, scenes, strict=True):
-                found.append(match_segments(labels, scene, hidden) if is_panoptic else [])
+        samples, compared = (
+            bar.track(dataset.samples, description="Scoring"),
+            mapped(compare, range(len(dataset.samples))),
+        )
+        for sample, (true, predicted, found) in zip(samples, compared, strict=True):
+            for of_run, of_image in zip(matches, found, strict=True):
+                of_run.append(of_image)
             if is_semantic:
-                pixels.add(labels.scene.class_map(known), scenes[0].class_map(known), sample.video)
+                pixels.add(true.class_map(known), predicted.class_map(known), sample.video)
             if is_panoptic and sample.video is not None:
-                tubes.add(labels.scene, scenes[0], sample.video)
+                tubes.add(true, predicted, sample.video)
     semantic = pixels.scores() if is_semantic else None
     if semantic and semantic.totals:
         semantic.totals.update(tubes.scores(pixels.stq_miou()))

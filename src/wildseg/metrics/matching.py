@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wildseg import id_maps
 from wildseg.boxes import box_iou
 from wildseg.classes import UNKNOWN_NAME
 from wildseg.datasets.labels import Labels
@@ -79,6 +80,5 @@ def pooled_name(segment: Segment, split: Split) -> str:
 
 def count_overlaps(truth: Scene, prediction: Scene) -> np.ndarray:
     """(1 + true segments, 1 + predicted segments) pixel counts; row and column 0 are void."""
-    shape = (len(truth.segments) + 1, len(prediction.segments) + 1)
-    pairs = truth.positions().astype(np.intp) * shape[1] + prediction.positions()
-    return np.bincount(pairs.ravel(), minlength=shape[0] * shape[1]).reshape(shape)
+    true_ids, predicted_ids = ([segment.id for segment in scene.segments] for scene in (truth, prediction))
+    return id_maps.overlaps(truth.ids, true_ids, prediction.ids, predicted_ids)

@@ -16,8 +16,9 @@ from wildseg.datasets.results import RESULTS_FILE, UNKNOWN_SCORES, result_files
 from wildseg.datasets.samples import Dataset, Sample, joined
 from wildseg.datasets.splits import Split
 from wildseg.errors import WildsegError
+from wildseg.id_maps import distinct, renumber
 from wildseg.media.folders import find_images
-from wildseg.scene import Scene, Segment, distinct, renumber
+from wildseg.scene import Scene, Segment
 
 log = logging.getLogger(__name__)
 

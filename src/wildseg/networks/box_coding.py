@@ -7,6 +7,7 @@ from torch import Tensor
 
 HEAD_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
 _MAX_LOG_SCALE = math.log(1000 / 16)
+_BLUR_PIXELS = 8  # a detector misses the edges of small objects by a greater share
 
 
 def encode(boxes_xyxy: Tensor, references_xyxy: Tensor, weights: tuple[float, ...] = (1, 1, 1, 1)) -> Tensor:
@@ -34,6 +35,14 @@ def scaled(boxes_xyxy: Tensor, factor: float) -> Tensor:
     """Grown or shrunk about their centres."""
     centres, sides = centred(boxes_xyxy)
     return cornered(centres, sides * factor)
+
+
+def jittered(boxes_xyxy: Tensor, most: float) -> Tensor:
+    """Each edge moves at random. Each box has a spread of its own, up to `most` of its sides."""
+    spreads = most * torch.rand_like(boxes_xyxy[:, :1]) * (centred(boxes_xyxy)[1] + _BLUR_PIXELS)
+    moved = boxes_xyxy + spreads.repeat(1, 2) * torch.randn_like(boxes_xyxy)
+    centres, sides = centred(moved)
+    return cornered(centres, sides.clamp(min=1))
 
 
 def mirrored_boxes(boxes_xyxy: Tensor, width: float) -> Tensor:

@@ -12,12 +12,16 @@ from wildseg.networks.resnet.network import PixelTrunk, ResnetNetwork
 
 
 def build_network(
-    config: NetworkConfig, classes: ClassTable, extra_classes: int, device: torch.device
+    config: NetworkConfig,
+    classes: ClassTable,
+    class_outputs: int,
+    device: torch.device,
+    *,
+    has_scout: bool = False,
 ) -> tuple[nn.Module, PanopticFPN]:
     """The frozen trunk (image -> features), and the Panoptic FPN whose weights a model folder stores."""
-    background = len(classes.things)
-    class_outputs, pixel_outputs = background + 1 + extra_classes, len(classes.stuff) + 2
+    background, pixel_outputs = len(classes.things), len(classes.stuff) + 2
     if config.architecture == "resnet":
         return PixelTrunk(device), ResnetNetwork(config.backbone, class_outputs, pixel_outputs).to(device)
     trunk = FrozenTrunk(config, device)
-    return trunk, QuickNetwork(trunk, class_outputs, pixel_outputs, background).to(device)
+    return trunk, QuickNetwork(trunk, class_outputs, pixel_outputs, background, has_scout).to(device)

@@ -53,6 +53,7 @@ class NetworkConfig:
     size: ImageSize = ImageSize()
     proposals: Positive = 300  # for each image
     thingness: bool = True  # a map of objects against background; see docs/open-set.md
+    scout_steps: Positive | None = None  # quick: unknown objects come from the heads as of this step
     detector: str | None = None  # a DETR that supplies the known objects in place of the class head
     detector_size: ImageSize = ImageSize(800, 1333, None)
     # The rest is for Mask2Former.

@@ -1,7 +1,10 @@
 """A pretrained DETR as the source of known objects."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torchvision.ops import box_convert
 
 from wildseg.classes import Category
@@ -9,11 +12,24 @@ from wildseg.errors import WildsegError
 from wildseg.networks.inputs import compute_dtype, normalised
 from wildseg.networks.pretrained import frozen, load_transformers
 
+_UNMASKED = "wildseg-unmasked"
+
+
+def _unmasked_attention(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, *_: Any, scaling: float, **__: Any
+) -> tuple[Tensor, None]:
+    """No image is padded here, and a traced mask would keep the runtime from fusing the attention."""
+    return functional.scaled_dot_product_attention(query, key, value, scale=scaling).transpose(1, 2), None
+
 
 class Detector(nn.Module):
     def __init__(self, name: str, things: tuple[Category, ...], device: torch.device) -> None:
+        from transformers import AttentionInterface
+
         super().__init__()
         self.detr = load_transformers("DetrForObjectDetection", name)
+        AttentionInterface.register(_UNMASKED, _unmasked_attention)
+        self.detr.set_attn_implementation({"": _UNMASKED})  # not its backbone's
         # By name from our side: DETR's spare slots have plausible names, but were never trained.
         slots = {label: int(slot) for slot, label in self.detr.config.id2label.items()}
         for thing in things:
@@ -26,11 +42,14 @@ class Detector(nn.Module):
         self.detr.model.backbone.to(compute_dtype(device), memory_format=torch.channels_last)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        """(h, w, 3) uint8 -> (Q, 4) corners as shares of the image, and (Q, C) class probabilities."""
+        """(h, w, 3) uint8 -> (Q, 4) corners as shares of the image, and (Q, C) class probabilities.
+
+        A batch of images gives a batch of each.
+        """
         pixels = normalised(image.to(self.device)).to(compute_dtype(self.device))
-        hidden = self.detr.model(pixel_values=pixels).last_hidden_state[0].float()
+        hidden = self.detr.model(pixel_values=pixels).last_hidden_state.float()
+        hidden = hidden[0] if image.ndim == 3 else hidden
         with torch.autocast(self.device.type, enabled=False):
-            probs = self.detr.class_labels_classifier(hidden).softmax(dim=1)[:, self.slots]
-            return box_convert(self.detr.bbox_predictor(hidden).sigmoid(), "cxcywh", "xyxy").clamp(
-                0, 1
-            ), probs
+            probs = self.detr.class_labels_classifier(hidden).softmax(dim=-1)[..., self.slots]
+            boxes = box_convert(self.detr.bbox_predictor(hidden).sigmoid(), "cxcywh", "xyxy")
+        return boxes.clamp(0, 1), probs

@@ -1,6 +1,7 @@
 """A Panoptic FPN as pure functions of tensors. They run as they are, or are traced into ONNX files.
 
 Boxes are corners in pixels of the resized image. `maps` are what `HeadsGraph` gives after its fixed outputs.
+No graph may hand an input back as it is: OpenVINO would write to that memory again on the next call.
 """
 
 import torch
@@ -9,7 +10,8 @@ from torch.nn import functional
 
 from wildseg.networks.box_coding import HEAD_WEIGHTS, decode, scaled
 from wildseg.networks.panoptic_fpn import Dense, PanopticFPN
-from wildseg.networks.pooling import pool_mean
+from wildseg.networks.pooling import middle_mean
+from wildseg.networks.quick.network import QuickNetwork
 
 
 class TrunkGraph(nn.Module):
@@ -51,8 +53,18 @@ class BoxesGraph(_NetworkGraph):
             self.network.box_features(self._image(maps), [boxes_xyxy]), class_bias
         )
         refined = decode(outputs.deltas, boxes_xyxy, HEAD_WEIGHTS)
-        thingness = pool_mean(thing_probs[..., None], scaled(refined, 0.5), self.network.thing_stride)[:, 0]
+        thingness = middle_mean(thing_probs, refined, self.network.thing_stride)
         return refined, outputs.class_logits.softmax(dim=1), outputs.objectness_logits.sigmoid(), thingness
+
+
+class ScoutGraph(nn.Module):
+    def __init__(self, network: QuickNetwork, count: int) -> None:
+        super().__init__()
+        self.network, self.count = network, count
+
+    def forward(self, *features: Tensor) -> tuple[Tensor, ...]:
+        """The candidates for unknown objects: boxes and scores."""
+        return self.network.scouted(dict(zip(self.network.feature_names, features, strict=True)), self.count)
 
 
 class MasksGraph(_NetworkGraph):

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from wildseg.networks.box_coding import scaled
+
 
 def pool(maps: Tensor, boxes_xyxy: Tensor, stride: int, bins: int) -> Tensor:
     """Average the bilinear surface of `maps` over each bin: (C, h, w) -> (R, C, bins, bins).
@@ -22,6 +24,11 @@ def pool_mean(maps: Tensor, boxes_xyxy: Tensor, stride: int) -> Tensor:
     across, down = _weights(boxes_xyxy / stride, 1, *maps.shape[:2])
     weights = (down.transpose(1, 2) * across).flatten(1)  # (R, h * w)
     return (weights / weights.sum(1, keepdim=True).clamp(min=1e-6)).to(maps.dtype) @ maps.flatten(0, 1)
+
+
+def middle_mean(grid: Tensor, boxes_xyxy: Tensor, stride: int) -> Tensor:
+    """Over the middle of each box, the part likeliest to lie on its object: (h, w) -> (R,)."""
+    return pool_mean(grid[..., None], scaled(boxes_xyxy, 0.5), stride)[:, 0]
 
 
 def pool_each(masks: Tensor, boxes_xyxy: Tensor, stride: int, bins: int) -> Tensor:

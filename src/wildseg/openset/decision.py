@@ -6,13 +6,14 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from wildseg.boxes import suppress
-from wildseg.evidence import UNKNOWN_INDEX
+from wildseg.evidence import UNKNOWN_INDEX, Objects
 from wildseg.openset.config import MethodName
 from wildseg.settings import Amount, Count, Range, Share
 
 _NMS_IOU = 0.5
 _MAX_OBJECTS = 100
 _MAX_UNKNOWNS = 50
+_USUAL_CRISPNESS, _BEST_CRISPNESS = 0.8, 0.95
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,26 @@ class Thresholds:
     stuff_share: Share = 0.0  # and as a share of the image
     stuff_odds: Annotated[float, Range(1)] = 1.0  # above 1, stuff is painted again at the end, favoured so
     small_first: Amount = 0.0  # in the merge's order, the score that an object loses for each e-fold of area
+    mask_weight: Amount = 0.0  # how much a crisp mask adds to an object's log-odds, and a hazy one takes
 
     def keeping_all_stuff(self) -> "Thresholds":
         return replace(self, stuff_score=0, stuff_pixels=0, stuff_share=0, stuff_odds=1)
 
+    def before_masks(self) -> "Thresholds":
+        """For the candidates that a crisp mask could lift over the bars."""
+        lift = self.mask_weight * (_BEST_CRISPNESS - _USUAL_CRISPNESS)
+        known, objectness = _with_odds(np.array([self.known, self.objectness]), -lift).tolist()
+        return replace(self, known=self._above_reject(known), objectness=objectness)
+
+    def bars(self, class_indices: np.ndarray) -> np.ndarray:
+        return np.where(class_indices == UNKNOWN_INDEX, self.objectness, self.known)
+
+    def _above_reject(self, known: float) -> float:
+        return min(max(known, self.reject + 1e-3), self.known)
+
     def relaxed(self) -> "Thresholds":
         """For doubtful objects too. The same candidates count as rejected."""
-        known = min(max(self.known / 2, self.reject + 1e-3), self.known)
+        known = self._above_reject(self.known / 2)
         return replace(self, known=known, objectness=0.7 * self.objectness if self.objectness < 1 else 1.0)
 
 
@@ -76,6 +90,26 @@ def decide(candidates: Candidates, thresholds: Thresholds) -> Decision:
         np.concatenate([classes[known], np.full(len(unknown), UNKNOWN_INDEX)]),
         np.concatenate([probs[rows[known], classes[known]], objectness[unknown]]),
     )
+
+
+def weigh_masks(objects: Objects, thresholds: Thresholds) -> Objects:
+    """Of the objects that `before_masks` let through, those that pass once their masks have had a say.
+
+    A mask's crispness is the IoU that it expects to have with the truth.
+    """
+    if not thresholds.mask_weight:
+        return objects
+    masks = objects.mask_probs
+    inside = masks >= 0.5
+    crispness = (masks * inside).sum(axis=(1, 2)) / (np.maximum(masks, inside).sum(axis=(1, 2)) + 1)
+    lifts = thresholds.mask_weight * (crispness.clip(max=_BEST_CRISPNESS) - _USUAL_CRISPNESS)
+    scores = _with_odds(objects.scores, lifts)
+    return replace(objects, scores=scores)[scores >= thresholds.bars(objects.class_indices)]
+
+
+def _with_odds(probs: np.ndarray, log_factor: np.ndarray | float) -> np.ndarray:
+    raised = probs * np.exp(log_factor)
+    return raised / (raised + (1 - probs))
 
 
 def object_scores(

@@ -42,6 +42,12 @@ def mask_loss(mask_logits: Tensor, wanted: Tensor) -> Tensor:
     return _mean(functional.binary_cross_entropy_with_logits(mask_logits, wanted, reduction="none"))
 
 
+def mask_dice_loss(mask_logits: Tensor, wanted: Tensor) -> Tensor:
+    """Over (R, m, m), so that a thin object counts as much as one that fills its window."""
+    probs = mask_logits.sigmoid()
+    return _mean(dice((probs * wanted).sum(dim=(1, 2)), (probs + wanted).sum(dim=(1, 2))))
+
+
 def semantic_loss(pixel_logits: Tensor, labels: Tensor) -> Tensor:
     """(P, K) logits and (P,) labels. Void is a class like the others; only IGNORE is left out."""
     errors = functional.cross_entropy(pixel_logits, labels, ignore_index=IGNORE, reduction="sum")
@@ -54,7 +60,7 @@ def dice_loss(pixel_logits: Tensor, labels: Tensor) -> Tensor:
     probs = pixel_logits.softmax(dim=1) * counted[:, None]
     true = probs.new_zeros(probs.shape[1]).index_add(0, classes, counted.float())
     shared = torch.zeros_like(true).index_add(0, classes, probs.gather(1, classes[:, None])[:, 0])
-    return _mean((1 - (2 * shared + 1) / (probs.sum(dim=0) + true + 1))[true > 0])
+    return _mean(dice(shared, probs.sum(dim=0) + true)[true > 0])
 
 
 def thingness_loss(thing_logits: Tensor, thing: Tensor, stuff: Tensor, unlabelled: Tensor) -> Tensor:
@@ -69,6 +75,10 @@ def thingness_loss(thing_logits: Tensor, thing: Tensor, stuff: Tensor, unlabelle
         bar = ranked.kthvalue(max(int(_BACKGROUND_SHARE * len(ranked)), 1)).values.clamp(min=_SURE_BACKGROUND)
         stuff = stuff | (unlabelled & (probs <= bar))
     return objectness_loss(thing_logits[thing], thing_logits[stuff])
+
+
+def dice(shared: Tensor, total: Tensor) -> Tensor:
+    return 1 - (2 * shared + 1) / (total + 1)
 
 
 def _mean(values: Tensor) -> Tensor:

@@ -15,7 +15,6 @@ from accelerate.utils import broadcast_object_list, gather_object
 from wildseg.errors import WildsegError
 from wildseg.files import atomic, read_json, write_json
 from wildseg.inference.readers import load_reader
-from wildseg.inference.sources import Sources
 from wildseg.inference.store import SPEC_FILE, open_model, write_spec
 from wildseg.inference.views import PLAIN_VIEWS, ImageView
 from wildseg.jobs import STATE_FOLDER, claim
@@ -25,6 +24,7 @@ from wildseg.recycling.label_store import LabelStore
 from wildseg.recycling.ledger import REPORT_FILE, Ledger, Recycled, RoundScore
 from wildseg.recycling.teacher import Teacher, balancing_weights, pseudo_label, teacher_views
 from wildseg.recycling.unlabelled import gather_images
+from wildseg.segmenting.sources import Sources
 from wildseg.training.budget import Budget, OutOfTime
 from wildseg.training.corpus import Corpus, stuff_pixel_counts
 from wildseg.training.feature_cache import FeatureCache

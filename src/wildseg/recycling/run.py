@@ -11,9 +11,9 @@ from wildseg.datasets.splits import SplitSpec
 from wildseg.errors import WildsegError, unknown_name
 from wildseg.files import PathLike, as_paths, digest
 from wildseg.fusion.opinions import MODES
-from wildseg.inference.sources import list_sources
 from wildseg.recycling.ledger import Recycled
 from wildseg.recycling.members import member_recipes
+from wildseg.segmenting.sources import list_sources
 from wildseg.training.corpus import gather_corpus
 from wildseg.training.recipe import bounded, load_recipe
 

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from wildseg.files import atomic, digest
-from wildseg.inference.sources import Sources
+from wildseg.files import digest
 from wildseg.media.clips import Clip
+from wildseg.media.images import save_image
+from wildseg.segmenting.sources import Sources
 
 log = logging.getLogger(__name__)
 
@@ -56,8 +57,7 @@ def _saved_frames(
         if (slot := int(frame.time * per_second)) > last_slot:
             last_slot, image = slot, Image.fromarray(frame.image)
             image.thumbnail((_LONG_SIDE, _LONG_SIDE))
-            with atomic(path := folder / f"{frame.name}.jpg") as scratch:
-                image.save(scratch, "JPEG", quality=95, subsampling=0)
+            save_image(path := folder / f"{frame.name}.jpg", image, quality=95, subsampling=0)
             yield path
         if time.monotonic() > deadline:
             log.warning("%s: the time allows only its first %.0f s to be used", clip.path, frame.time)

@@ -57,7 +57,7 @@ class Corpus:
             raise WildsegError(
                 "--unknown cannot hide classes from a recipe's detector, which was trained on them"
             )
-        if recipe.network.has_queries and self.has_only_boxes:
+        if recipe.network.has_queries and self.has_only_boxes and not recipe.mask_teacher:
             raise WildsegError("Mask2Former learns from masks, and no object in the data has one")
 
     def fingerprint(self) -> str:

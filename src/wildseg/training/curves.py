@@ -1,8 +1,11 @@
 """Training curves: live in TensorBoard, and as a plot at the end."""
 
+import time
 from pathlib import Path
 
-from torch.utils.tensorboard import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from wildseg.files import atomic
 
@@ -14,21 +17,22 @@ class Curves:
     """With no folder, nothing is written: only one process of a run keeps curves."""
 
     def __init__(self, folder: Path | None, first_step: int) -> None:
-        self._folder, self._first_step = folder, first_step
-        self._writer: SummaryWriter | None = None
+        self._path = folder and folder / f"events.out.tfevents.{time.time_ns()}"
+        # It hides the points that an interrupted run logged after its last checkpoint.
+        self._start = Event(step=first_step + 1, session_log=SessionLog(status=SessionLog.START))
 
     def add(self, point: Point) -> None:
-        if self._folder:
-            # Opened late, so that a run that fails at once leaves its folder free for another.
-            self._writer = self._writer or SummaryWriter(
-                self._folder, purge_step=self._first_step + 1, flush_secs=10
+        """Not through SummaryWriter, whose thread prints tracebacks on a full disk."""
+        if self._path:
+            values = [Summary.Value(tag=name, simple_value=point[name]) for name in point.keys() - {"step"}]
+            events = [] if self._path.exists() else [Event(file_version="brain.Event:2"), self._start]
+            events.append(
+                Event(wall_time=time.time(), step=int(point["step"]), summary=Summary(value=values))
             )
-            for name in point.keys() - {"step"}:
-                self._writer.add_scalar(name, point[name], point["step"])
-
-    def close(self) -> None:
-        if self._writer:
-            self._writer.close()
+            self._path.parent.mkdir(exist_ok=True)
+            with self._path.open("ab") as file:
+                for event in events:
+                    RecordWriter(file).write(event.SerializeToString())
 
 
 def plot_curves(history: list[Point], path: Path) -> None:

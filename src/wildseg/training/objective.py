@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from wildseg.classes import ClassTable
 from wildseg.evidence import THING_CHANNEL
-from wildseg.networks.box_coding import HEAD_WEIGHTS, encode, scaled
+from wildseg.networks.box_coding import HEAD_WEIGHTS, encode, jittered, scaled
 from wildseg.networks.panoptic_fpn import Dense, Features, PanopticFPN
 from wildseg.networks.pooling import pool_each
 from wildseg.networks.proposals import draw
@@ -27,7 +27,7 @@ METHODS: dict[MethodName, type[methods.Method]] = {
     "void-suppression": methods.VoidSuppression,
     "void-train": methods.VoidTrain,
 }
-_SEMANTIC_WEIGHT = 0.5
+_SEMANTIC_WEIGHT, _PANOPTIC_DICE_WEIGHT = 0.5, 1.0
 _MAX_PROPOSAL_LOSS = 10.0
 
 
@@ -41,6 +41,7 @@ class Objective(nn.Module):
         self.network, self.recipe, self.boxes_as_masks = network, recipe, boxes_as_masks
         self.method = METHODS[recipe.method.name](recipe.method, len(classes.things))
         self.has_things, self.void_channel = bool(classes.things), len(classes.stuff) + 1
+        self.uses_dice = recipe.network.architecture == "quick" or not self.has_things  # the paper has none
 
     def forward(
         self, features: list[Features], targets: list[Targets], views: list[View]
@@ -80,8 +81,9 @@ class Objective(nn.Module):
                 wanted[wanted == self.void_channel] = losses.IGNORE
             found = torch.cat(logits).float()
             terms["semantic"] = _SEMANTIC_WEIGHT * losses.semantic_loss(found, wanted)
-            if not self.has_things:  # such a model is judged by mIoU
-                terms["dice"] = _SEMANTIC_WEIGHT * losses.dice_loss(found, wanted)
+            if self.uses_dice:
+                weight = _PANOPTIC_DICE_WEIGHT if self.has_things else _SEMANTIC_WEIGHT
+                terms["dice"] = weight * losses.dice_loss(found, wanted)
         return terms
 
     def _void_map(self, image: Dense, target: Targets) -> VoidMap:
@@ -140,17 +142,29 @@ class Objective(nn.Module):
     ) -> dict[str, Tensor]:
         network, masked, windows, wanted = self.network, [], [], []
         for image, target, each in zip(images, targets, rois, strict=True):
-            masked_objects = (target.has_mask | self.boxes_as_masks).nonzero()[:, 0]
-            usable = each.have(Role.FOREGROUND) & torch.isin(each.objects, masked_objects)
-            chosen = draw(usable, self.recipe.sampling.masks)
-            if len(chosen):
+            boxes, objects = self._mask_boxes(target, each)
+            if len(objects):
                 masked.append(image)
-                windows.append(scaled(each.boxes_xyxy[chosen], network.mask_margin))
-                masks = target.instances == each.objects[chosen, None, None].short()
-                wanted.append(pool_each(masks, windows[-1], network.label_stride, network.mask_size) >= 0.5)
+                windows.append(scaled(boxes, network.mask_margin))
+                masks = target.instances == objects[:, None, None].short()
+                with torch.autocast(masks.device.type, enabled=False):
+                    wanted.append(pool_each(masks, windows[-1], network.label_stride, network.mask_size))
         if not masked:
             return {}
-        return {"mask": losses.mask_loss(network.mask_logits(masked, windows), torch.cat(wanted).float())}
+        logits, shares = network.mask_logits(masked, windows), torch.cat(wanted).clamp(0, 1)
+        if not self.uses_dice:
+            return {"mask": losses.mask_loss(logits, (shares >= 0.5).float())}
+        return {"mask": losses.mask_loss(logits, shares) + losses.mask_dice_loss(logits, shares)}
+
+    def _mask_boxes(self, target: Targets, rois: Rois) -> tuple[Tensor, Tensor]:
+        """Boxes for the mask head to train on, and the object of each."""
+        sampling, has_mask = self.recipe.sampling, target.has_mask | self.boxes_as_masks
+        if sampling.mask_jitter is not None:
+            objects = draw(has_mask, sampling.masks)
+            return jittered(target.boxes_xyxy[objects], sampling.mask_jitter), objects
+        usable = rois.have(Role.FOREGROUND) & torch.isin(rois.objects, has_mask.nonzero()[:, 0])
+        chosen = draw(usable, sampling.masks)
+        return rois.boxes_xyxy[chosen], rois.objects[chosen]
 
 
 def _fitted(maps: Tensor, labels: Tensor) -> Tensor:

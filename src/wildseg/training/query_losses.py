@@ -8,6 +8,8 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn import functional
 
+from wildseg.openset.losses import dice
+
 CLASS_WEIGHT, MASK_WEIGHT, DICE_WEIGHT = 2.0, 5.0, 5.0
 NO_OBJECT_WEIGHT = 0.1
 _OVERSAMPLING = 3
@@ -63,8 +65,8 @@ def matching_cost(class_probs: Tensor, logits: Tensor, truth: Tensor) -> Tensor:
     """(Q, T) from (Q, T) probabilities of each target's class, (Q, P) logits and (T, P) truth."""
     entropy = (functional.softplus(logits).sum(dim=1, keepdim=True) - logits @ truth.T) / truth.shape[1]
     probs = logits.sigmoid()
-    dice = _dice(probs @ truth.T, probs.sum(dim=1, keepdim=True) + truth.sum(dim=1))
-    return -CLASS_WEIGHT * class_probs + MASK_WEIGHT * entropy + DICE_WEIGHT * dice
+    misfit = dice(probs @ truth.T, probs.sum(dim=1, keepdim=True) + truth.sum(dim=1))
+    return -CLASS_WEIGHT * class_probs + MASK_WEIGHT * entropy + DICE_WEIGHT * misfit
 
 
 def mask_losses(mask_logits: Tensor, targets: Tensor, labels: PointLabels, points: int) -> Tensor:
@@ -82,7 +84,7 @@ def mask_losses(mask_logits: Tensor, targets: Tensor, labels: PointLabels, point
 def point_losses(logits: Tensor, truth: Tensor) -> Tensor:
     entropy = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean(dim=1)
     probs = logits.sigmoid()
-    return torch.stack([entropy, _dice((probs * truth).sum(dim=1), (probs + truth).sum(dim=1))])
+    return torch.stack([entropy, dice((probs * truth).sum(dim=1), (probs + truth).sum(dim=1))])
 
 
 def query_class_loss(class_logits: Tensor, labels: Tensor) -> Tensor:
@@ -92,7 +94,3 @@ def query_class_loss(class_logits: Tensor, labels: Tensor) -> Tensor:
     kept = labels >= 0
     errors = functional.cross_entropy(class_logits[kept], labels[kept], weights, reduction="sum")
     return errors / weights[labels[kept]].sum().clamp(min=1e-6)
-
-
-def _dice(shared: Tensor, total: Tensor) -> Tensor:
-    return 1 - (2 * shared + 1) / (total + 1)

@@ -51,6 +51,7 @@ class Sampling:
     proposal_pool: Positive = 600  # for each pyramid level, ahead of non-maximum suppression
     rois: Positive = 96
     masks: Positive = 8
+    mask_jitter: Share | None = 0.1  # masks train on true boxes, moved by up to this; else on proposals
     loader_workers: Count | None = None  # by default 4 with CUDA on Linux, and else none
     points: Positive = 12544  # Mask2Former: for each mask's loss
 
@@ -96,6 +97,7 @@ class Recipe:
     start_from: str | None = None  # a model whose class-agnostic heads are the starting point
     classes: Literal["vspw"] | None = None  # a table to which every data set's labels are mapped
     exemplars: Count = 40  # quick: objects of each class whose looks the model keeps
+    mask_teacher: str | None = None  # a SAM 2.1 that draws masks for objects that have only a box
     cache_gb: Amount = 20.0
     network: NetworkConfig = field(default_factory=NetworkConfig)
     method: MethodConfig = field(default_factory=MethodConfig)
@@ -159,6 +161,8 @@ def _read_table(source: PathLike, heirs: tuple[Path, ...]) -> dict[str, Any]:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise WildsegError(f"{path}: cannot be read as TOML ({reason(error)})") from error
+    if not table:
+        raise WildsegError(f"{path}: the recipe is empty")
     # A user's file changes `quick` unless it names another base.
     base = table.pop("base", None if path in built_in.values() else "quick")
     return overlaid(_read_table(str(base), (*heirs, path.resolve())), table) if base else table

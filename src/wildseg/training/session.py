@@ -3,7 +3,7 @@
 import logging
 import math
 import shutil
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from accelerate.utils import broadcast_object_list
 from wildseg import __version__
 from wildseg.errors import WildsegError
 from wildseg.files import digest, write_json
-from wildseg.inference.readers import build_describer, build_reader, load_weights, write_weights
+from wildseg.inference.readers import build_describer, build_reader, write_weights
 from wildseg.inference.store import (
     SPEC_FILE,
     ModelSpec,
@@ -25,7 +25,6 @@ from wildseg.inference.store import (
 from wildseg.inference.torch_reader import TorchReader
 from wildseg.jobs import STATE_FOLDER, claim
 from wildseg.networks.inputs import choose_device
-from wildseg.networks.quick.network import MASK_PATH
 from wildseg.openset.exemplars import Exemplars
 from wildseg.training.budget import Budget
 from wildseg.training.corpus import Corpus
@@ -33,7 +32,9 @@ from wildseg.training.curves import Curves, plot_curves
 from wildseg.training.examples import Examples
 from wildseg.training.exemplar_bank import gather_exemplars
 from wildseg.training.feature_cache import FeatureCache
+from wildseg.training.mask_teacher import with_taught_masks
 from wildseg.training.recipe import Recipe
+from wildseg.training.scarce_stuff import fit_discriminant
 from wildseg.training.trainer import SAVING_SECONDS, Record, Trainer
 from wildseg.training.validation import calibrate
 from wildseg.training.warm_start import warm_start
@@ -66,15 +67,12 @@ def run_session(
         torch.manual_seed(recipe.seed)
         spec = ModelSpec(recipe.network, recipe.method, recipe.thresholds, corpus.classes)
         reader = build_reader(spec, accelerator.device)
-        inherited = warm_start(reader, recipe.start_from) if recipe.start_from else ()
-        if continues:
-            reader.network.load_state_dict(load_weights(open_model(continues)))
-        if corpus.has_only_boxes and inherited:  # nothing would keep the masks true if their input drifted
-            for name, parameter in reader.network.named_parameters():
-                parameter.requires_grad_(not name.startswith(MASK_PATH))
-        elif corpus.has_only_boxes:
-            log.warning("No object has a mask, so the model's masks will be filled boxes")
+        inherited = warm_start(reader, recipe.start_from, continues)
         own_cache, checkpoint = out / STATE_FOLDER / "features", out / "checkpoint.pt"
+        if recipe.mask_teacher:
+            corpus = with_taught_masks(corpus, recipe, shared_cache or own_cache, accelerator)
+        if corpus.has_only_boxes and not inherited:
+            log.warning("No object has a mask, so the model's masks will be filled boxes")
         cache = None
         if recipe.network.architecture == "quick" and not recipe.sampling.changes_pixels:
             bound = 1e9 * recipe.cache_gb
@@ -84,9 +82,9 @@ def run_session(
         trainer = Trainer(examples, accelerator, budget, checkpoint, inherited)
         if is_main:
             log.info("Training on %d images, with %d held out", len(corpus.training), len(corpus.held_out))
-        with closing(Curves(out / "tensorboard" if is_main else None, trainer.record.step)) as curves:
-            record = trainer.run(curves)
+        record = trainer.run(Curves(out / "tensorboard" if is_main else None, trainer.record.step))
         if is_main:
+            fit_discriminant(examples, lambda: budget.has(SAVING_SECONDS))
             thresholds = calibrate(examples, recipe.thresholds, lambda: budget.has(SAVING_SECONDS))
             training = _account(corpus, recipe, record, budget, bool(inherited) or recipe.network.has_queries)
             if exemplars:
@@ -138,6 +136,7 @@ def _account(
         "held_out_images": len(corpus.held_out),
         "hidden_classes": sorted(corpus.split.hidden),
         "started_from": Path(recipe.start_from).name if recipe.start_from and inherited else None,
+        "masks_model_labelled_by": recipe.mask_teacher and Path(recipe.mask_teacher).name,
         "steps": record.step,
         "skipped_steps": record.skipped_steps,
         "minutes": round(budget.elapsed / 60, 2),

@@ -18,6 +18,7 @@ from torch import Tensor
 from wildseg.errors import WildsegError, reason
 from wildseg.files import atomic
 from wildseg.networks.inputs import autocast
+from wildseg.networks.quick.network import QuickNetwork
 from wildseg.progress import progress_bar
 from wildseg.training.budget import Budget, OutOfTime
 from wildseg.training.curves import Curves, Point
@@ -32,7 +33,7 @@ SAVING_SECONDS = 4.0
 _SLACK_SECONDS = 2.0  # for the step that is under way
 _MAX_FAILURES = 5  # steps in a row whose loss is not finite
 _LOG_EVERY = 20
-_CALIBRATION_COST = 2.5  # in validations
+_CALIBRATION_COST = 4.0  # in validations, with the fitting of the discriminant
 
 
 @dataclass
@@ -143,6 +144,8 @@ class Trainer:
             for group in self.optimizer.param_groups:
                 group["lr"] = group["peak_lr"] * rate_factor(schedule, self.record.step, progress)
             self.optimizer.step()
+            if isinstance(self.network, QuickNetwork) and self.network.scout:
+                self.network.scout.follow(self.network.finder, self.recipe.network.scout_steps or 0)
         self.optimizer.zero_grad()
         self.method.end_step()
         self.record.step += 1
@@ -202,7 +205,10 @@ class Trainer:
             "best_weights": self._best_weights,
         }
         with atomic(self.checkpoint) as scratch, scratch.open("wb") as file:
-            torch.save(state, file)
+            try:
+                torch.save(state, file)
+            except RuntimeError as error:  # on a full disk, torch fails again as it closes the file
+                raise (error.__context__ or error) from None
 
     def _resume(self) -> None:
         try:

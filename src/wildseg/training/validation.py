@@ -26,8 +26,8 @@ from wildseg.training.examples import Examples
 from wildseg.training.feature_cache import cached_reading
 from wildseg.training.recipe import Recipe
 
-_KNOWN = (0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
-_STUFF_SCORES = (0.0, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7)
+_KNOWN = (0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
+_STUFF_SCORES = (0.0, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7)
 _STUFF_SHARES = (0.0, 0.002, 0.005, 0.01, 0.02)
 _REJECTS = (0.05, 0.15, 0.3, 0.5)
 _OBJECTNESS = (0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7)

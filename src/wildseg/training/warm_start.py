@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection
+from pathlib import Path
 
 from wildseg.errors import WildsegError
 from wildseg.inference.readers import load_weights
@@ -12,8 +13,21 @@ from wildseg.networks.quick.network import CLASS_SPECIFIC
 log = logging.getLogger(__name__)
 
 
-def warm_start(reader: TorchReader, name: str) -> Collection[str]:
-    """Copy what carries over. Returns the names of the weights that should then move slowly."""
+def warm_start(reader: TorchReader, start_from: str | None, continues: Path | None) -> Collection[str]:
+    """Returns the names of the weights that should then move slowly.
+
+    `continues` is an earlier round's model: all its weights are taken, and the same ones move slowly.
+    """
+    inherited = _inherit(reader, start_from) if start_from else ()
+    if continues:
+        weights = load_weights(open_model(continues))
+        # A discriminant is fitted anew after training.
+        trained = {key: value for key, value in weights.items() if not key.startswith("discriminant.")}
+        reader.network.load_state_dict(trained, strict=False)
+    return inherited
+
+
+def _inherit(reader: TorchReader, name: str) -> Collection[str]:
     model, ours = open_model(name), reader.config
     theirs = model.spec.network
     is_alike = (theirs.architecture, theirs.backbone, theirs.detail) == (

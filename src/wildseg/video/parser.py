@@ -73,7 +73,8 @@ class VideoParser:
             positions = motion.carried(key.positions[None], cv2.INTER_NEAREST)[0]
             if self._options.ignore:
                 positions[self._options.ignore.fitted(positions.shape)] = VOID_ID
-            segments, probs = measure(key.segments, positions), motion.carried(key.probs, cv2.INTER_NEAREST)
+            segments = measure(key.segments, positions, range(1, len(key.segments) + 1))
+            probs = motion.carried(key.probs, cv2.INTER_NEAREST)
         self._time = time
         ids = np.array([VOID_ID, *(segment.id for segment in segments)], np.int32).take(positions)
         return Scene(

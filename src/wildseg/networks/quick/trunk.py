@@ -30,7 +30,7 @@ class FrozenTrunk(nn.Module):
 
     @torch.no_grad()
     def forward(self, image: Tensor) -> Features:
-        """(h, w, 3) uint8 -> "detail4", "detail8" and "tokens", each (rows, columns, C)."""
+        """(h, w, 3) uint8 -> "tokens", "detail8" and "detail4", each (rows, columns, C); or batches."""
         pixels = padded(normalised(image.to(self.device)))
         rows, columns = (side // TOKEN_STRIDE for side in pixels.shape[2:])
         patch = self.dino.config.patch_size
@@ -38,10 +38,14 @@ class FrozenTrunk(nn.Module):
         scaled = functional.interpolate(pixels, (rows * patch, columns * patch), mode="bilinear")
         with torch.autocast(self.device.type, enabled=False):
             layers = self.dino(scaled.to(self.dtype), output_hidden_states=True).hidden_states
-            tokens = torch.cat([self.dino.layernorm(layers[tap][0, 1:]) for tap in self.taps], dim=1)
-            detail4, detail8 = (maps[0].permute(1, 2, 0) for maps in self.detail(pixels.to(self.dtype)))
-        features = {"detail4": detail4, "detail8": detail8, "tokens": tokens.view(rows, columns, -1)}
-        return {name: maps.contiguous() for name, maps in features.items()}
+            tokens = torch.cat([self.dino.layernorm(layers[tap][:, 1:]) for tap in self.taps], dim=2)
+            detail4, detail8 = (maps.permute(0, 2, 3, 1) for maps in self.detail(pixels.to(self.dtype)))
+        features = {
+            "tokens": tokens.view(-1, rows, columns, TAPPED_LAYERS * self.token_width),
+            "detail8": detail8,
+            "detail4": detail4,
+        }
+        return {name: (maps[0] if image.ndim == 3 else maps).contiguous() for name, maps in features.items()}
 
 
 def mirrored(features: Features) -> Features:

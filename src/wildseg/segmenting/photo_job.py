@@ -7,17 +7,17 @@ from dataclasses import replace
 import numpy as np
 from rich.progress import Progress
 
-from wildseg.datasets.results import ResultsWriter
+from wildseg.datasets.results import Entry, ResultsWriter
 from wildseg.errors import WildsegError
 from wildseg.evidence import Evidence
 from wildseg.files import stamp
 from wildseg.fusion.merge import MergeOptions, merge_evidence
-from wildseg.inference.model import Model
-from wildseg.inference.soft import soft_path, write_soft, write_soft_index
-from wildseg.inference.sources import Source
-from wildseg.inference.summary import Summary
 from wildseg.media.images import read_image
 from wildseg.prefetch import prefetched
+from wildseg.segmenting.model import Model
+from wildseg.segmenting.soft import soft_path, write_soft
+from wildseg.segmenting.sources import Source
+from wildseg.segmenting.summary import Summary
 
 
 def segment_photos(
@@ -30,8 +30,8 @@ def segment_photos(
     *,
     tta: bool,
     save_soft: bool,
-) -> dict[str, str]:
-    """The file names of those that finished, by output name."""
+) -> list[Entry]:
+    """The entries of those that finished."""
 
     def read(source: Source) -> tuple[str, np.ndarray | None] | WildsegError:
         try:
@@ -47,8 +47,16 @@ def segment_photos(
         scene = merge_evidence(evidence, model.thresholds, size_hw, options)
         writer.add(name, source_stamp, replace(scene, image=photo))
 
+    def run(batch: list[tuple[str, str, np.ndarray]]) -> None:
+        evidence = model.batch_evidence([photo for *_, photo in batch], tta=tta) if batch else ()
+        for item, seen in zip(batch, evidence, strict=True):
+            while writing:
+                writing.pop().result()
+            writing.append(scribe.submit(write, *item, seen))
+        batch.clear()
+
     # The next photo is decoded, and the last one drawn and written, while the network runs.
-    finished, writing = {}, list[Future[None]]()
+    finished, waiting, writing = [], list[tuple[str, str, np.ndarray]](), list[Future[None]]()
     with ThreadPoolExecutor(1) as scribe, closing(prefetched(map(read, sources), 1)) as photos:
         for source, loaded in zip(
             bar.track(sources, description="Segmenting") if sources else (), photos, strict=True
@@ -56,15 +64,12 @@ def segment_photos(
             if isinstance(loaded, WildsegError):
                 summary.report(str(loaded))
                 continue
-            source_stamp, photo = loaded
-            if photo is not None:
-                evidence = model.evidence(photo, tta=tta)
-                while writing:
-                    writing.pop().result()
-                writing.append(scribe.submit(write, source.name, source_stamp, photo, evidence))
-            finished[source.name] = source.file_name
+            finished.append(source)
+            if loaded[1] is not None:
+                waiting.append((source.name, loaded[0], loaded[1]))
+                if len(waiting) == model.batch_size:
+                    run(waiting)
+        run(waiting)
         while writing:
             writing.pop().result()
-    if save_soft and finished:
-        write_soft_index(summary.folder, model.classes, model.thresholds, finished)
-    return finished
+    return [writer.entry(source.name, source.file_name) for source in finished]

@@ -2,10 +2,12 @@
 
 import logging
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from wildseg.classes import Category
+from wildseg.classes import Category, ClassTable
+from wildseg.datasets.results import Entry
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +28,26 @@ class Summary:
     unknowns: int = 0
     faults: tuple[str, ...] = ()
 
-    def count(self, category: Category) -> None:
+    def _count(self, category: Category) -> None:
         if category.is_unknown:
             self.unknowns += 1
         else:
             (self.things if category.isthing else self.stuff)[category.name] += 1
+
+    def add(self, other: "Summary") -> None:
+        for name in ("images", "videos", "frames", "things", "stuff", "unknowns", "faults"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+    def add_images(self, entries: Sequence[Entry], classes: ClassTable) -> None:
+        self.images += len(entries)
+        for entry in entries:
+            for info in entry["segments"]:
+                self._count(classes.by_id[info["category_id"]])
+
+    def add_video(self, frames: int, categories: Sequence[Category]) -> None:
+        self.videos, self.frames = self.videos + bool(frames), self.frames + frames
+        for category in categories:
+            self._count(category)
 
     def report(self, *faults: str) -> None:
         for fault in faults:

@@ -10,7 +10,7 @@ import numpy as np
 from wildseg.classes import ClassTable
 from wildseg.errors import WildsegError, reason
 from wildseg.evidence import Evidence, Objects, PixelProbs
-from wildseg.files import atomic, read_json, write_json
+from wildseg.files import atomic, read_versioned, write_json
 from wildseg.openset.decision import Thresholds
 from wildseg.settings import from_table
 
@@ -19,7 +19,6 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class SoftIndex:
-    format_version: int
     classes: ClassTable
     thresholds: Thresholds
     file_names: dict[str, Any]  # each output name's source
@@ -58,22 +57,19 @@ def read_soft(path: Path, classes: ClassTable) -> tuple[Evidence, tuple[int, int
 def write_soft_index(
     results: Path, classes: ClassTable, thresholds: Thresholds, file_names: dict[str, str]
 ) -> None:
-    write_json(
-        results / "soft/index.json", asdict(SoftIndex(FORMAT_VERSION, classes, thresholds, file_names))
-    )
+    index = asdict(SoftIndex(classes, thresholds, file_names))
+    write_json(results / "soft/index.json", {"format_version": FORMAT_VERSION, **index})
 
 
 def read_soft_index(results: Path) -> SoftIndex:
     path = results / "soft/index.json"
     if not path.exists():
         raise WildsegError(f"{results}: has no soft outputs; make them with `segment --save-soft`")
-    content = read_json(path)
+    content = read_versioned(path, FORMAT_VERSION)
     try:
         index = from_table(SoftIndex, content)
     except WildsegError as error:
         raise WildsegError(f"{path}: {error}") from error
-    if index.format_version > FORMAT_VERSION:
-        raise WildsegError(f"{path}: has format version {index.format_version}; upgrade wildseg to open it")
     for name in index.file_names:
         if Path(name).anchor or ".." in Path(name).parts:  # it also names an output file
             raise WildsegError(f"{path}: {name!r} is not a name within the folder")

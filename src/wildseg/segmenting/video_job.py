@@ -11,13 +11,13 @@ from typing import Any
 from rich.progress import Progress
 
 from wildseg.classes import Category
-from wildseg.datasets.results import RESULTS_FILE, ClassIndexFolder, Entry, PanopticFolder
+from wildseg.datasets.results import RESULTS_FILE, Entry, PanopticFolder
 from wildseg.datasets.track_table import TRACKS_FILE, TrackTable
 from wildseg.errors import WildsegError
-from wildseg.inference.video_overlay import OVERLAY_FILE, EarlyOverlay, write_overlay
 from wildseg.media.clips import Clip, Frame
 from wildseg.prefetch import prefetched
 from wildseg.scene import Scene
+from wildseg.segmenting.video_overlay import OVERLAY_FILE, EarlyOverlay, write_overlay
 from wildseg.video.checkpoint import load_key_frame, save_key_frame
 from wildseg.video.parser import KeyFrame, VideoParser
 
@@ -59,7 +59,7 @@ class VideoJob:
                 bar.update(task, completed=entry["image"]["time"])
             if self._frames:
                 self._results.write_index(self._settled_entries)
-                if not isinstance(self._results, ClassIndexFolder):
+                if self._results.has_extras:
                     self._tracks.write(self._results.folder / TRACKS_FILE)
                 if self._has_overlay and not is_drawn and not (early and early.finish()):
                     bar.reset(task, total=self._frames, description=f"Drawing {self._results.folder.name}")

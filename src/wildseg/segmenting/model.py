@@ -17,7 +17,7 @@ from wildseg.files import PathLike, digest
 from wildseg.fusion.merge import MergeOptions, merge_evidence
 from wildseg.fusion.opinions import MODES, fuse
 from wildseg.inference.member import Describe, Member
-from wildseg.inference.sources import single_clip
+from wildseg.inference.reader import Reading
 from wildseg.inference.store import DEFAULT_MODEL, open_model
 from wildseg.inference.views import TTA_VIEWS
 from wildseg.media.clips import frame_rate
@@ -25,6 +25,7 @@ from wildseg.media.ignore_mask import IgnoreMask
 from wildseg.media.images import ImageSource, read_image
 from wildseg.prefetch import prefetched
 from wildseg.scene import Scene
+from wildseg.segmenting.sources import single_clip
 from wildseg.video.parser import VideoParser
 
 ModelNames = PathLike | Sequence[PathLike]
@@ -126,6 +127,18 @@ class Model:
         return self._observe(photo, tta, with_doubtful=False)[0]
 
     @property
+    def batch_size(self) -> int:
+        return self.members()[0].reader.batch_size
+
+    def batch_evidence(self, photos: Sequence[np.ndarray], *, tta: bool = False) -> Iterator[Evidence]:
+        """As `evidence` for each. On a GPU, `batch_size` photos are quicker together than one by one."""
+        if len(photos) == 1:
+            yield self.evidence(photos[0], tta=tta)
+            return
+        for photo, plain in zip(photos, self.members()[0].reader.read_batch(photos), strict=True):
+            yield self._observe(photo, tta, with_doubtful=False, plain=plain)[0]
+
+    @property
     def describer_name(self) -> str:
         """The DINOv2 behind `describe`."""
         return self.stored[0].spec.describer_name
@@ -148,13 +161,17 @@ class Model:
         return digest([stored.fingerprint() for stored in self.stored], self._ensemble, self.thresholds)
 
     def _observe(
-        self, photo: np.ndarray, tta: bool, with_doubtful: bool = True
+        self, photo: np.ndarray, tta: bool, with_doubtful: bool = True, plain: Reading | None = None
     ) -> tuple[Evidence, np.ndarray]:
         """As `Member.observe`. Doubtful objects are for video, where a track outlasts a dip in its score."""
         with_doubtful &= len(self.stored) == 1
         observations = (
             member.observe(
-                photo, TTA_VIEWS if tta else stored.spec.views, thresholds, with_doubtful=with_doubtful
+                photo,
+                TTA_VIEWS if tta else stored.spec.views,
+                thresholds,
+                with_doubtful=with_doubtful,
+                plain=plain if stored is self.stored[0] else None,
             )
             for member, stored, thresholds in zip(
                 self.members(), self.stored, [self.thresholds, *self._other_thresholds], strict=True
@@ -189,3 +206,9 @@ def load(
     loaded = Model(model, ensemble, device, unknown_threshold)
     loaded.members()
     return loaded
+
+
+def download(model: ModelNames = DEFAULT_MODEL, *, device: str | None = None) -> None:
+    """Fetch a model's weights and compile it, so that later runs need no network and start quickly."""
+    for stored in load(model, device=device).stored:
+        stored.fetch_parts()

@@ -1,0 +1,1 @@
+"""`Model` and `segment`: from photos and videos to scenes and results folders."""

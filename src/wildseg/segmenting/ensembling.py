@@ -1,0 +1,56 @@
+"""`ensemble`: from the soft outputs that runs have saved to one results folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from wildseg.classes import ClassTable
+from wildseg.datasets.results import ResultsWriter, folder_kind
+from wildseg.errors import WildsegError, unknown_name
+from wildseg.files import PathLike, digest, stamp
+from wildseg.fusion.merge import MergeOptions, merge_evidence
+from wildseg.fusion.opinions import MODES, fuse
+from wildseg.jobs import claim
+from wildseg.progress import progress_bar
+from wildseg.segmenting.soft import read_soft, read_soft_index, soft_path
+from wildseg.segmenting.summary import Summary
+
+
+def ensemble(
+    results: Sequence[PathLike], out: PathLike, *, mode: str = "mean", format: str = "coco"
+) -> Summary:
+    """Fuse the soft outputs that runs of `segment` saved for the same images. No network runs."""
+    kind, folders = folder_kind(format), [Path(path) for path in results]
+    if mode not in MODES:
+        raise unknown_name("ensemble", mode, MODES)
+    if not folders:
+        raise WildsegError("an ensemble needs at least one run")
+    first, *_ = indexes = [read_soft_index(folder) for folder in folders]
+    for folder, index in zip(folders, indexes, strict=True):
+        for name in sorted(first.file_names.keys() ^ index.file_names.keys()):
+            raise WildsegError(f"{folder} and {folders[0]} differ in their images: only one has {name}")
+    classes = ClassTable.union(index.classes for index in indexes)
+    job = {"inputs": digest([str(folder.resolve()) for folder in folders]), "options": digest(mode, format)}
+    with claim(Path(out), job) as state, progress_bar() as bar:
+        writer = ResultsWriter(kind(Path(out), classes), state, overlays=False)
+        for name in bar.track(first.file_names, description="Fusing"):
+            paths = [soft_path(folder, name) for folder in folders]
+            stamps = digest([stamp(path) for path in paths])
+            if not writer.has(name, stamps):
+                opinions, sizes = zip(
+                    *map(read_soft, paths, (index.classes for index in indexes)), strict=True
+                )
+                if len(set(sizes)) > 1:
+                    raise WildsegError(f"{paths[0]}: the runs saw images of different sizes under this name")
+                fused = fuse(opinions, classes, mode)
+                writer.add(
+                    name,
+                    stamps,
+                    merge_evidence(
+                        fused, first.thresholds, sizes[0], MergeOptions(complete=format == "vspw")
+                    ),
+                )
+        entries = [writer.entry(*names) for names in first.file_names.items()]
+        writer.results.write_index(lambda: entries)
+    summary = Summary(Path(out))
+    summary.add_images(entries, classes)
+    return summary

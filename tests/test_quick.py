@@ -1,0 +1,77 @@
+"""The parts of the quick network that the paper does not have."""
+
+import numpy as np
+import torch
+from pytest import approx
+from safetensors.torch import load_file
+from scipy.stats import multivariate_normal
+from toys import write_shapes
+
+import wildseg
+from wildseg import Objects
+from wildseg.evidence import UNKNOWN_INDEX
+from wildseg.media.images import read_image
+from wildseg.networks.quick.discriminant import Discriminant
+from wildseg.networks.quick.finder import Finder
+from wildseg.networks.quick.likeness import shared_by_likeness
+from wildseg.networks.quick.scout import Scout
+from wildseg.openset.decision import Thresholds, weigh_masks
+
+
+def test_the_scout_is_a_running_mean_that_stops():
+    scout = Scout(finder := Finder(8, 8))
+    for value in (1.0, 10.0, 100.0):
+        torch.nn.init.constant_(finder.geometry.bias, value)
+        scout.follow(finder, last_step=2)
+    assert scout.finder.geometry.bias.tolist() == approx([1 + 9 * 8 / 9] * 6)
+
+
+def test_a_trained_scout_is_inherited_as_it_is(tmp_path, shapes, recipe, toy_model):
+    changes = {"start_from": str(toy_model), "network.scout_steps": 100}
+    model = wildseg.train(shapes, tmp_path, recipe=recipe, steps=2, changes=changes)
+    before, after = (load_file(folder / "model.safetensors") for folder in (toy_model, model))
+    for name, is_same in (("scout.finder.geometry.weight", True), ("finder.geometry.weight", False)):
+        assert torch.equal(before[name], after[name]) == is_same
+
+
+def test_a_crisp_mask_lifts_a_doubtful_object_and_a_hazy_one_sinks_a_sure_one():
+    masks = np.float32([1.0, 0.55, 0.8, 0.8])[:, None, None] * np.ones((100, 100), np.float32)
+    classes, scores = np.array([0, 0, 0, UNKNOWN_INDEX]), np.array([0.6, 0.9, 0.6, 0.6])
+    objects = Objects(np.zeros((4, 4)), masks, classes, scores, np.arange(4)[:, None])
+    thresholds = Thresholds(known=0.8, objectness=0.5, mask_weight=10)
+    kept = weigh_masks(objects, thresholds)
+    odds = 1.5 * np.exp(10 * (0.95 - 0.8))
+    assert kept.embeddings.ravel().tolist() == [0, 3] and kept.scores == approx(
+        [odds / (1 + odds), 0.6], abs=1e-3
+    )
+    assert thresholds.before_masks().known == approx(1 / (1 + np.exp(1.5) / 4))
+
+
+def test_cells_share_evidence_with_those_that_look_like_them_only():
+    looks = torch.tensor([[[1.0, 0], [1, 0], [0, 1], [0, 1]]])
+    logits = torch.tensor([[[10.0], [0], [-5], [0]]])
+    assert shared_by_likeness(logits, looks).flatten().tolist() == approx([10, 8, -5, -4], abs=1e-2)
+
+
+def test_the_discriminant_gives_gaussian_odds_and_never_an_unseen_class():
+    points, labels = torch.randn(400, 3, generator=torch.Generator().manual_seed(0)), torch.arange(400) % 2
+    points[:, 0] += 2 * labels
+    members, fitted = torch.nn.functional.one_hot(labels, 3).float(), Discriminant(3, 3)
+    fitted.fit(members.sum(dim=0), members.T @ points, points.T @ points)
+    means = [points[labels == label].mean(dim=0).numpy() for label in (0, 1)]
+    covariance = np.cov((points.numpy() - np.array(means)[labels]).T, bias=True)
+    first, second = (multivariate_normal(mean, covariance).logpdf(points) for mean in means)
+    logits = fitted(points[None])[0]
+    assert 5 * (logits[:, 1] - logits[:, 0]).numpy() == approx(second - first, abs=0.05)
+    assert logits[:, 2].max() < -1000
+
+
+def test_only_scarce_stuff_gets_a_discriminant(tmp_path, recipe, toy_model):
+    few = write_shapes(tmp_path / "few", images=8) / "panoptic.json"
+    model = wildseg.train(few, tmp_path / "model", recipe=recipe, steps=1)
+    fitted = [bool(load_file(f / "model.safetensors")["discriminant.is_fitted"]) for f in (model, toy_model)]
+    probs = wildseg.load(model).evidence(read_image(few.with_name("images") / "1.png")).pixels.probs
+    assert fitted == [True, False] and probs.sum(axis=0) == approx(1, abs=1e-3)
+    assert (
+        (probs[1, :2] > probs[2, :2]).mean() > 0.9 > 0.1 > (probs[1, -2:] > probs[2, -2:]).mean()
+    )  # sky, ground
