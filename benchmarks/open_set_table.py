@@ -60,7 +60,8 @@ def run_row(row: Row, options: argparse.Namespace) -> None:
     model, results = options.out / row.name / "model", options.out / row.name / "results"
     budget = ["--minutes", row.minutes] if row.minutes else ["--steps", options.steps]
     hidden = ["--unknown", row.split] if row.hides else []
-    changes = [f"--set={change}" for change in (*row.changes, "validation.rounds=1", "exemplars=0")]
+    plain = ("validation.rounds=1", "exemplars=0", "network.scout_steps=false")  # the methods alone
+    changes = [f"--set={change}" for change in (*row.changes, *plain)]
     train = ["train", *options.data, "--out", model, "--cache", options.cache, *budget, *hidden, *changes]
     segment = ["segment", options.data[0], "--model", model, "--out", results, "--no-overlays"]
     threads = {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // options.jobs, 1))}

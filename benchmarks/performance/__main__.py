@@ -1,8 +1,9 @@
-"""Print the tables of docs/performance.md. It takes about 20 minutes, and needs Linux and an idle machine.
+"""Print the tables of docs/performance.md. It takes about 25 minutes, and needs Linux and an idle machine.
 
 python benchmarks/performance DATA [--only SECTION]...
 
-DATA holds coco/, coco-boxes/ (1,000 photos or more), oracles/closed/ and clips/dog_path.mp4 (720p).
+DATA holds coco/, coco-instances/, coco-boxes/ (1,000 photos or more), oracles/closed/ and
+clips/dog_path.mp4 (720p).
 """
 
 import argparse

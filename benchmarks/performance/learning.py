@@ -53,11 +53,11 @@ def print_tables(data: Path, scratch: Path) -> None:
     from wildseg.training.recipe import load_recipe
     from wildseg.training.trainer import Trainer
 
-    coco, photos = data / "coco", sorted((data / "coco-boxes").rglob("*.jpg"))
+    coco, photos = data / "coco-instances", sorted((data / "coco-boxes").rglob("*.jpg"))
     print_command_head()
-    print_command("5 steps, 216 images", "train", coco, *BRIEF, "--out", scratch / "small")
+    print_command("5 steps, 406 images", "train", coco, *BRIEF, "--out", scratch / "small")
     print_command(
-        "5 steps, 1,416 images", "train", coco, data / "coco-boxes", *BRIEF, "--out", scratch / "large"
+        "5 steps, 1,606 images", "train", coco, data / "coco-boxes", *BRIEF, "--out", scratch / "large"
     )
     for count in (4, 40):
         unlabelled = [f"--unlabelled={path}" for path in photos[:count]]

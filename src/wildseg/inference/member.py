@@ -40,11 +40,11 @@ class Member:
     ) -> tuple[Evidence, np.ndarray]:
         """The evidence, and (N,) bool: which of its objects pass the thresholds in full.
 
-        `with_doubtful` keeps those that fall just short. An object fused from several views has won a vote,
-        and is never doubtful. `plain` is the reading of the photo as it is, if a batch has made it.
+        `with_doubtful` keeps those that fall just short.
+        `plain` is the reading of the photo as it is, if a batch has made it.
         """
-        # A likeness to a taught class settles a doubt.
-        is_relaxed = len(views) == 1 and (with_doubtful or bool(self.exemplars and self.exemplars.has_taught))
+        # Other views, or a likeness to a taught class, can settle a doubt.
+        is_relaxed = with_doubtful or len(views) > 1 or bool(self.exemplars and self.exemplars.has_taught)
 
         def read(view: ImageView) -> "Reading":
             return plain if plain and view == ImageView() else self.reader.read(view.of(photo), view.scale)

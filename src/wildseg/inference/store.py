@@ -27,16 +27,7 @@ SPEC_FILE, WEIGHTS_FILE, EXEMPLARS_FILE = "model.json", "model.safetensors", "ex
 _FOREIGN_FILE = "config.json"
 DEFAULT_MODEL = "coco"
 _BUILT_IN = Path(__file__).parent.parent / "models"
-# Built-in models that share another's weights.
-_VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
-    "coco-accurate": (
-        "coco",
-        {
-            "refiner": "facebook/sam2.1-hiera-tiny",
-            "views": (ImageView(1.3), ImageView(1.0, True), ImageView()),
-        },
-    ),
-}
+_ACCURATE_MODEL = "coco-accurate"
 
 
 @dataclass(frozen=True)
@@ -110,16 +101,25 @@ class StoredModel:
 
 def open_model(name: PathLike) -> StoredModel:
     """A built-in name, a path or a Hub id."""
-    if isinstance(name, str) and name in _VARIANTS:
-        base, changes = _VARIANTS[name]
-        model = open_model(base)
-        return replace(model, spec=replace(model.spec, **changes))
+    if name == _ACCURATE_MODEL:
+        return _accurate(open_model(DEFAULT_MODEL))
     folder = _find_folder(name)
     if (folder / SPEC_FILE).exists():
         return StoredModel(folder, _read_spec(folder))
     if (folder / _FOREIGN_FILE).exists():
         return StoredModel(folder, _foreign_spec(folder, os.fspath(name)), is_foreign=True)
     raise WildsegError(f"{folder}: not a finished model: it has no {SPEC_FILE}")
+
+
+def _accurate(model: StoredModel) -> StoredModel:
+    """The same weights. SAM mends hazy masks, so the network's own have no say in the scores."""
+    spec = replace(
+        model.spec,
+        refiner="facebook/sam2.1-hiera-tiny",
+        views=(ImageView(1.3), ImageView(1.0, True), ImageView()),
+        thresholds=replace(model.spec.thresholds, known=0.6, objectness=0.5, mask_weight=0.0),
+    )
+    return replace(model, spec=spec)
 
 
 def _find_folder(name: PathLike) -> Path:
@@ -139,7 +139,7 @@ def _find_folder(name: PathLike) -> Path:
         )
     if len(path.parts) > 1 or path.exists():
         raise WildsegError(f"{path}: no such model folder")
-    raise unknown_name("model", str(name), [*built_in, *_VARIANTS])
+    raise unknown_name("model", str(name), [*built_in, _ACCURATE_MODEL])
 
 
 def _foreign_spec(folder: Path, name: str) -> ModelSpec:

@@ -84,7 +84,7 @@ def run_session(
             log.info("Training on %d images, with %d held out", len(corpus.training), len(corpus.held_out))
         record = trainer.run(Curves(out / "tensorboard" if is_main else None, trainer.record.step))
         if is_main:
-            fit_discriminant(examples, lambda: budget.has(SAVING_SECONDS))
+            fit_discriminant(examples, lambda: budget.has(budget.reserve / 3))  # calibration needs the rest
             thresholds = calibrate(examples, recipe.thresholds, lambda: budget.has(SAVING_SECONDS))
             training = _account(corpus, recipe, record, budget, bool(inherited) or recipe.network.has_queries)
             if exemplars:
