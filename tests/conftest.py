@@ -7,6 +7,8 @@ import toys
 from hypothesis import settings
 
 os.environ["WILDSEG_ENGINE"] = "torch"  # compiling each toy model would take longer than running it
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores
+    os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

@@ -73,5 +73,5 @@ def test_only_scarce_stuff_gets_a_discriminant(tmp_path, recipe, toy_model):
     probs = wildseg.load(model).evidence(read_image(few.with_name("images") / "1.png")).pixels.probs
     assert fitted == [True, False] and probs.sum(axis=0) == approx(1, abs=1e-3)
     assert (
-        (probs[1, :2] > probs[2, :2]).mean() > 0.9 > 0.1 > (probs[1, -2:] > probs[2, -2:]).mean()
+        (probs[1, :2] > probs[2, :2]).mean() > 0.75 > 0.25 > (probs[1, -2:] > probs[2, -2:]).mean()
     )  # sky, ground

@@ -65,11 +65,11 @@ def test_the_best_checkpoint_is_kept(tmp_path, shapes, recipe, monkeypatch):
     merits, seen = iter([50.0, 10.0]), []
 
     def validate(examples, *_):
-        seen.append(examples.reader.network.geometry.weight.clone())
+        seen.append(examples.reader.network.finder.geometry.weight.clone())
         return {"merit": next(merits), "images": len(examples.corpus.held_out)}
 
     monkeypatch.setattr("wildseg.training.trainer.validate", validate)
-    kept = weights(wildseg.train(shapes, tmp_path, recipe=recipe, steps=4))["geometry.weight"]
+    kept = weights(wildseg.train(shapes, tmp_path, recipe=recipe, steps=4))["finder.geometry.weight"]
     assert torch.equal(kept, seen[0]) and not torch.equal(kept, seen[1])
 
 
@@ -204,10 +204,10 @@ def test_boxes_alone_leave_inherited_masks_as_they_are(tmp_path, shapes, recipe,
     )
     kept = {
         name.split(".")[0]
-        for name, value in weights(toy_model).items()
-        if torch.equal(value, weights(heir)[name])
+        for name, value in weights(heir).items()
+        if torch.equal(value, weights(toy_model)[name])
     }
-    assert kept == {"masks"}
+    assert kept - {"scout"} == {"masks"}
     orphan = wildseg.train(shapes / "boxes.json", tmp_path / "orphan", **options)
     assert any("loss/mask" in point for point in read_json(orphan / "history.json"))
 
