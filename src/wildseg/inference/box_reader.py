@@ -71,7 +71,8 @@ class BoxReading(Reading):
         known_xyxy, probs = self._detections or (own().boxes_xyxy, own().known_probs)
         probs = probs.copy()
         probs[:, list(forgotten)] = 0
-        return _from_two_sources(*(self._scouted or (own().boxes_xyxy, own().objectness)), known_xyxy, probs)
+        open_xyxy, objectness = self._scouted or (own().boxes_xyxy, own().objectness)
+        return _from_two_sources(open_xyxy, objectness, known_xyxy, probs)
 
     def objects(self, candidates: Candidates, thresholds: Thresholds) -> Objects:
         chosen, class_indices, scores = decide(candidates, thresholds.before_masks())
@@ -91,7 +92,8 @@ class BoxReading(Reading):
     def _own_candidates(self, forgotten: Sequence[int]) -> Candidates:
         reader, known = self._reader, len(self._reader.classes.things)
         boxes, scores = self._field[0].clip(0, self._scale), self._field[1]
-        kept = best_proposals(boxes, scores, self._field[2])[: reader.config.proposals] if known else []
+        ranked = best_proposals(boxes, scores, self._field[2]) if known else np.zeros(0, int)
+        kept = ranked[: reader.config.proposals]
         if not len(kept):
             return Candidates(np.zeros((0, 4)), np.zeros((0, known)), np.zeros(0))
         bias = np.zeros(reader.class_outputs, np.float32)
