@@ -89,19 +89,26 @@ class BoxReading(Reading):
             Objects(windows / self._scale, masks, class_indices, scores, embeddings), thresholds
         )
 
+    @functools.cached_property
+    def _proposals(self) -> tuple[np.ndarray, np.ndarray]:
+        """Boxes and scores. Calibration asks for candidates twice, and these do not change."""
+        reader, (boxes, scores, groups) = self._reader, self._field
+        boxes = boxes.clip(0, self._scale)
+        ranked = best_proposals(boxes, scores, groups) if reader.classes.things else np.zeros(0, int)
+        kept = ranked[: reader.config.proposals]
+        return boxes[kept], scores[kept]
+
     def _own_candidates(self, forgotten: Sequence[int]) -> Candidates:
         reader, known = self._reader, len(self._reader.classes.things)
-        boxes, scores = self._field[0].clip(0, self._scale), self._field[1]
-        ranked = best_proposals(boxes, scores, self._field[2]) if known else np.zeros(0, int)
-        kept = ranked[: reader.config.proposals]
-        if not len(kept):
+        proposals, scores = self._proposals
+        if not len(proposals):
             return Candidates(np.zeros((0, 4)), np.zeros((0, known)), np.zeros(0))
         bias = np.zeros(reader.class_outputs, np.float32)
         bias[list(forgotten)] = -1e4
         boxes, probs, objectness, thingness = reader.graphs["boxes"](
-            boxes[kept], bias, self._thing_probs, *self._maps
+            proposals, bias, self._thing_probs, *self._maps
         )
-        objectness = object_scores(reader.method, probs, known, objectness, scores[kept])
+        objectness = object_scores(reader.method, probs, known, objectness, scores)
         return Candidates(
             (boxes / self._scale).clip(0, 1),
             probs[:, :known],
