@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +6,7 @@ import pytest
 from pytest import approx
 from safetensors.numpy import load_file
 from test_mask2former import tiny
-from toys import read_json, run, write_shapes
+from toys import read_json, run, torchrun, write_shapes
 from videos import write_video
 
 import wildseg
@@ -211,17 +209,7 @@ def test_two_processes_share_the_labelling(tmp_path, few, footage, recipe):
         "_, data, footage, recipe = sys.argv\n"
         "wildseg.recycle(data, 'out', unlabelled=footage, recipes=recipe, rounds=1, steps=2, device='cpu')\n"
     )
-    launch = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-    ]
-    result = subprocess.run(
-        [*launch, "probe.py", few, footage, recipe], cwd=tmp_path, capture_output=True, text=True, timeout=300
-    )
+    result = torchrun("probe.py", few, footage, recipe, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     images, ranks, _ = zip(*(path.name.split(".") for path in tmp_path.glob("*.done")), strict=True)
     assert sorted(images) == list("123456") and sorted(ranks) == list("000111")

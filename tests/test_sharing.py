@@ -1,13 +1,10 @@
 """One job's photos in batches, and over several processes."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from toys import read_json
+from toys import read_json, torchrun
 from videos import write_video
 
 import wildseg
@@ -48,17 +45,7 @@ def test_torchrun_shares_photos_and_videos(tmp_path, photos, toy_model):
     for name in ("a", "b"):
         write_video(photos / f"{name}.mp4", [np.asarray(Image.open(photos / "1.png"))] * 3)
     (photos / "2.png").write_text("broken, and the second process's")
-    launcher = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-    ]
-    command = ["-m", "wildseg", "segment", photos, "--model", toy_model, "--out", tmp_path / "shared"]
-    result = subprocess.run(
-        [*launcher, "--master-port=29647", *command], capture_output=True, text=True, timeout=300
-    )
+    result = torchrun("-m", "wildseg", "segment", photos, "--model", toy_model, "--out", tmp_path / "shared")
     assert result.returncode and result.stderr.count("2.png: not an image") == 1
     assert (
         result.stdout.count("Segmented") == 1

@@ -11,7 +11,7 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
-from toys import EAGER_EOPSN, read_json, run, save, write_json, write_shapes
+from toys import EAGER_EOPSN, read_json, run, save, torchrun, write_json, write_shapes
 
 import wildseg
 from wildseg import WildsegError
@@ -145,16 +145,8 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, shapes, recipe, meth
 
 def test_two_processes_stay_in_step_and_see_different_data(tmp_path, shapes, recipe):
     script = Path(__file__).with_name("distributed_probe.py")
-    launcher = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-    ]
-    subprocess.run(
-        [*launcher, "--master-port=29641", script, shapes, recipe, tmp_path], check=True, timeout=300
-    )
+    result = torchrun(script, shapes, recipe, tmp_path)
+    assert result.returncode == 0, result.stderr
     first, second = (read_json(tmp_path / f"rank{rank}.json") for rank in (0, 1))
     assert first["weights"] == second["weights"] and len(set(first["weights"])) == 8
     assert len({*first["samples"], *second["samples"]}) == 32
