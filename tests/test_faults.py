@@ -60,7 +60,7 @@ class Run:
         try:
             while True:
                 lines.append(self._log.recv())
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.process.join()
         return self.process.exitcode, "".join(lines)
 

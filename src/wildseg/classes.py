@@ -20,7 +20,7 @@ class Category:
     isthing: bool
 
     @classmethod
-    def from_coco(cls, entry: dict[str, Any], *, isthing: bool) -> "Category":
+    def from_coco(cls, entry: dict[str, Any], *, isthing: bool) -> Category:
         """`isthing` holds where the entry does not say."""
         name = "" if entry["name"] is None else tidy_name(str(entry["name"]))
         if not name:
@@ -52,14 +52,14 @@ class ClassTable:
             raise WildsegError("two classes have the same id")
 
     @classmethod
-    def of(cls, categories: Iterable[Category]) -> "ClassTable":
+    def of(cls, categories: Iterable[Category]) -> ClassTable:
         listed = sorted(categories)
         known = tuple(category for category in listed if not category.is_unknown)
         spare_id = max([254, *(category.id for category in known)]) + 1
         return cls(known, next((category.id for category in listed if category.is_unknown), spare_id))
 
     @classmethod
-    def union(cls, tables: Iterable["ClassTable"]) -> "ClassTable":
+    def union(cls, tables: Iterable[ClassTable]) -> ClassTable:
         """Join tables by name. A class keeps its first id, unless an earlier class has that id."""
         tables = list(tables)
         categories = [category for table in tables for category in table.known]
@@ -86,7 +86,7 @@ class ClassTable:
             raise unknown_name("class", name, self.by_name)
         return self.by_name[name]
 
-    def without(self, names: Iterable[str]) -> "ClassTable":
+    def without(self, names: Iterable[str]) -> ClassTable:
         dropped = set(names)
         return replace(self, known=tuple(category for category in self.known if category.name not in dropped))
 

@@ -43,13 +43,13 @@ class PixelProbs:
         size_hw = int(height), int(width)
         return np.stack([stretch(channel, self.window_xyxy, WHOLE, size_hw) for channel in self.probs])
 
-    def favouring_stuff(self, odds: float) -> "PixelProbs":
+    def favouring_stuff(self, odds: float) -> PixelProbs:
         """With the odds of stuff, against thing and void, multiplied by `odds`, which may be infinite."""
         probs = self.probs + 1e-12
         probs[[THING_CHANNEL, self.void_channel]] /= odds
         return PixelProbs(probs / probs.sum(axis=0).clip(min=1e-12), self.extent_hw)
 
-    def smoothed(self) -> "PixelProbs":
+    def smoothed(self) -> PixelProbs:
         """Each cell averaged with its eight neighbours."""
         return PixelProbs(np.stack([cv2.blur(channel, (3, 3)) for channel in self.probs]), self.extent_hw)
 
@@ -72,7 +72,7 @@ class Objects:
             raise ValueError("every field of Objects needs one row an object")
 
     @classmethod
-    def none(cls) -> "Objects":
+    def none(cls) -> Objects:
         return cls(
             np.zeros((0, 4)),
             np.zeros((0, 1, 1), np.float32),
@@ -84,7 +84,7 @@ class Objects:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, rows: np.ndarray | list[int]) -> "Objects":
+    def __getitem__(self, rows: np.ndarray | list[int]) -> Objects:
         return Objects(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     def boxes_xyxy(self) -> np.ndarray:

@@ -12,7 +12,7 @@ U = TypeVar("U")
 _MAX_WORKERS = 8
 
 
-def prefetched(items: Iterable[T], depth: int = 2) -> Generator[T, None, None]:
+def prefetched[T](items: Iterable[T], depth: int = 2) -> Generator[T]:
     """The same items and errors, made up to `depth` ahead on a thread. No item may be None."""
     source, worker = iter(items), ThreadPoolExecutor(1)
     try:
@@ -24,7 +24,7 @@ def prefetched(items: Iterable[T], depth: int = 2) -> Generator[T, None, None]:
         worker.shutdown(cancel_futures=True)
 
 
-def mapped(function: Callable[[T], U], items: Iterable[T]) -> Generator[U, None, None]:
+def mapped[T, U](function: Callable[[T], U], items: Iterable[T]) -> Generator[U]:
     """As `map`, on a thread for each core. Only a few results are held at a time."""
     workers = min(os.cpu_count() or 1, _MAX_WORKERS)
     with ThreadPoolExecutor(workers) as pool:

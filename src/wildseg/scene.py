@@ -48,7 +48,7 @@ class Segment:
         x, y, width, height = self.bbox
         return x, y, x + width, y + height
 
-    def measured(self, mask: np.ndarray, left: int = 0, top: int = 0) -> "Segment":
+    def measured(self, mask: np.ndarray, left: int = 0, top: int = 0) -> Segment:
         """This segment with the area and box of `mask`, (h, w) bool, whose corner is at (left, top)."""
         rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
         if not len(rows):

@@ -23,7 +23,7 @@ Count = Annotated[int, Range(0)]
 Positive = Annotated[int, Range(1)]
 
 
-def from_table(kind: type[T], table: Any, key: str = "") -> T:
+def from_table[T](kind: type[T], table: Any, key: str = "") -> T:
     """Build the dataclass `kind`. `key` is the table's dotted name, for messages."""
     if not isinstance(table, Mapping):
         raise WildsegError(f"{key or 'the file'} must be a table, not {table!r}")

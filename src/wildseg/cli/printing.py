@@ -29,7 +29,7 @@ _SEMANTIC_TITLES = {
 }
 
 
-def print_summary(summary: "Summary") -> None:
+def print_summary(summary: Summary) -> None:
     done = [_counted(summary.images, "image")] * bool(summary.images)
     done += [f"{_counted(summary.videos, 'video')} of {_counted(summary.frames, 'frame')}"] * bool(
         summary.videos
@@ -43,7 +43,7 @@ def print_summary(summary: "Summary") -> None:
     _print(f"  stuff:           {_commonest(summary.stuff)}")
 
 
-def print_report(report: "Report", *, per_class: bool) -> None:
+def print_report(report: Report, *, per_class: bool) -> None:
     if report.classes or report.groups:
         _print_panoptic(report, per_class)
     if report.anomaly:
@@ -64,7 +64,7 @@ def print_report(report: "Report", *, per_class: bool) -> None:
         _print(table)
 
 
-def _print_panoptic(report: "Report", per_class: bool) -> None:
+def _print_panoptic(report: Report, per_class: bool) -> None:
     if per_class:
         table = _table("class", "PQ", "SQ", "RQ", "TP", "FP", "FN")
         for name, score in report.classes.items():
@@ -105,7 +105,7 @@ def _print_panoptic(report: "Report", per_class: bool) -> None:
         _print(table)
 
 
-def print_rounds(outcome: "Recycled") -> None:
+def print_rounds(outcome: Recycled) -> None:
     if not outcome.scores:  # only one of several processes has them
         return
     table = _table("round", "model", "model-labelled images", f"held-out {outcome.scores[0].metric}", "")
@@ -117,7 +117,7 @@ def print_rounds(outcome: "Recycled") -> None:
     _print(f"Saved {outcome.folder}")
 
 
-def print_groups(found: "Discovered") -> None:
+def print_groups(found: Discovered) -> None:
     if not found.groups:
         _print("There are no unknown objects to group")
         return
@@ -133,7 +133,7 @@ def print_groups(found: "Discovered") -> None:
     _print(f"Contact sheet: {found.sheet}")
 
 
-def print_data_report(report: "DataReport") -> None:
+def print_data_report(report: DataReport) -> None:
     table = _table("class", "id", "kind", "images", "instances", "pixels", "share")
     for name, count in report.classes.items():
         kind, share = "thing" if count.isthing else "stuff", f"{count.pixels / max(report.pixels, 1):.2%}"
@@ -174,7 +174,7 @@ def _table(first: str, *numbers: str) -> Table:
     )
 
 
-def _qualities(score: "Score | None") -> list[str]:
+def _qualities(score: Score | None) -> list[str]:
     return [_number(value) for value in ((score.pq, score.sq, score.rq) if score else (None,) * 3)]
 
 
@@ -182,7 +182,7 @@ def _number(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.1f}"
 
 
-def _range(interval: "Interval | None") -> str:
+def _range(interval: Interval | None) -> str:
     return f"{interval[0]:.1f}..{interval[1]:.1f}" if interval else "n/a"
 
 

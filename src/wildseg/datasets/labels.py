@@ -26,7 +26,7 @@ class Labels:
     boxed_ids: frozenset[int] = frozenset()  # segments that have no mask: their pixels are their box
     unlisted_ids: tuple[int, ...] = ()  # in a panoptic PNG but not in the annotations, and so void
 
-    def resized(self, size_hw: tuple[int, int]) -> "Labels":
+    def resized(self, size_hw: tuple[int, int]) -> Labels:
         """Boxes are scaled and not measured again, so that they keep their precision."""
         (height, width), ids = size_hw, self.scene.ids
         across, down = width / ids.shape[1], height / ids.shape[0]
@@ -37,11 +37,11 @@ class Labels:
         ids = cv2.resize(ids, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
         return replace(self, scene=Scene(ids, segments))
 
-    def cropped(self, region: tuple[slice, slice]) -> "Labels":
+    def cropped(self, region: tuple[slice, slice]) -> Labels:
         ids = np.ascontiguousarray(self.scene.ids[region])
         return replace(self, scene=Scene(ids, measure(self.scene.segments, ids)))
 
-    def mirrored(self) -> "Labels":
+    def mirrored(self) -> Labels:
         width = self.scene.ids.shape[1]
         segments = tuple(replace(s, bbox=(width - s.xyxy[2], *s.bbox[1:])) for s in self.scene.segments)
         return replace(self, scene=Scene(np.ascontiguousarray(self.scene.ids[:, ::-1]), segments))

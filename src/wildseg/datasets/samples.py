@@ -46,12 +46,12 @@ class Dataset:
     classes: ClassTable
     samples: tuple[Sample, ...]
 
-    def without(self, names: Collection[str]) -> "Dataset":
+    def without(self, names: Collection[str]) -> Dataset:
         """The data set as if these classes had never been annotated."""
         kept = {name: category for name, category in self.classes.by_name.items() if name not in names}
         return self.relabelled(self.classes.without(names), kept)
 
-    def relabelled(self, classes: ClassTable, targets: Mapping[str, Category]) -> "Dataset":
+    def relabelled(self, classes: ClassTable, targets: Mapping[str, Category]) -> Dataset:
         """Each annotation gets the target of its class's name, or is dropped if there is none."""
         # By identity: all samples of class masks share one tuple, and should go on doing so.
         tuples = {id(sample.annotations): sample.annotations for sample in self.samples}

@@ -35,17 +35,17 @@ class Groups:
                 return group
         raise WildsegError(f"there is no group {id}")
 
-    def named(self, id: int, name: str) -> "Groups":
+    def named(self, id: int, name: str) -> Groups:
         """An empty name takes the name away."""
         return self._with(replace(self[id], name=checked_name(name) if name.strip() else None))
 
-    def without(self, id: int, keys: Collection[str]) -> "Groups":
+    def without(self, id: int, keys: Collection[str]) -> Groups:
         kept, gone = (
             tuple(key for key in self[id].objects if (key in keys) == taken) for taken in (False, True)
         )
         return replace(self._with(replace(self[id], objects=kept)), strays=(*self.strays, *gone))
 
-    def merged(self, id: int, other: int) -> "Groups":
+    def merged(self, id: int, other: int) -> Groups:
         if id == other:
             raise WildsegError("a group cannot be merged with itself")
         group = replace(
@@ -57,7 +57,7 @@ class Groups:
         """By object key."""
         return {key: group.name for group in self.groups if group.name for key in group.objects}
 
-    def _with(self, changed: Group) -> "Groups":
+    def _with(self, changed: Group) -> Groups:
         groups = (
             replace(changed, is_edited=True) if group.id == changed.id else group for group in self.groups
         )

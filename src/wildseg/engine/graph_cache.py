@@ -72,7 +72,7 @@ def _load(path: Path) -> CompiledGraph | None:
         if not len(blob) or checksum != _checksum(blob.data):
             return None
         graph = CompiledGraph.from_blob(blob)
-    except (OSError, RuntimeError, ValueError):
+    except OSError, RuntimeError, ValueError:
         return None
     with suppress(OSError):
         path.touch()

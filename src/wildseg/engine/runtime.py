@@ -41,14 +41,14 @@ class CompiledGraph:
         self._request, self._lock = compiled.create_infer_request(), threading.Lock()
 
     @classmethod
-    def from_onnx(cls, name: str, onnx: bytes) -> "CompiledGraph":
+    def from_onnx(cls, name: str, onnx: bytes) -> CompiledGraph:
         core = _openvino()[1]
         is_coarse = name in _COARSE_GRAPHS and has_bfloat16()
         settings = {"INFERENCE_PRECISION_HINT": "bf16" if is_coarse else "f32", **_settings()}
         return cls(core.compile_model(core.read_model(onnx), "CPU", settings))
 
     @classmethod
-    def from_blob(cls, blob: np.ndarray) -> "CompiledGraph":
+    def from_blob(cls, blob: np.ndarray) -> CompiledGraph:
         openvino, core = _openvino()
         return cls(core.import_model(openvino.Tensor(blob, shared_memory=True), "CPU", _settings()), blob)
 

@@ -28,7 +28,7 @@ class BoxReader(Reader):
     graphs: Mapping[str, Graph]  # trunk, heads, boxes, masks, and perhaps scout and detector
     class_outputs: int
 
-    def read(self, image: np.ndarray, scale: float = 1.0) -> "BoxReading":
+    def read(self, image: np.ndarray, scale: float = 1.0) -> BoxReading:
         size_hw = self.config.size.fit_hw(image.shape, scale)
         return BoxReading(
             self, self.graphs["trunk"](resize(image, size_hw)), size_hw, self.detect(image, scale)

@@ -23,7 +23,7 @@ Describe = Callable[[np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Member:
-    reader: "Reader"
+    reader: Reader
     classes: ClassTable  # the network's, and then any that were taught
     refine: Callable[[np.ndarray, Objects], Objects] | None = None
     exemplars: Exemplars | None = None
@@ -36,7 +36,7 @@ class Member:
         thresholds: Thresholds,
         *,
         with_doubtful: bool = False,
-        plain: "Reading | None" = None,
+        plain: Reading | None = None,
     ) -> tuple[Evidence, np.ndarray]:
         """The evidence, and (N,) bool: which of its objects pass the thresholds in full.
 
@@ -46,7 +46,7 @@ class Member:
         # Other views, or a likeness to a taught class, can settle a doubt.
         is_relaxed = with_doubtful or len(views) > 1 or bool(self.exemplars and self.exemplars.has_taught)
 
-        def read(view: ImageView) -> "Reading":
+        def read(view: ImageView) -> Reading:
             return plain if plain and view == ImageView() else self.reader.read(view.of(photo), view.scale)
 
         evidence = fused_views(self.reader, read, views, thresholds.relaxed() if is_relaxed else thresholds)

@@ -30,7 +30,7 @@ _PLAUSIBLE = 0.05  # a query below this, for every thing and for objectness, can
 class QueryReader(Reader):
     graph: Graph  # as `LastLayer`
 
-    def read(self, image: np.ndarray, scale: float = 1.0) -> "QueryReading":
+    def read(self, image: np.ndarray, scale: float = 1.0) -> QueryReading:
         return QueryReading(self, resize(image, self.config.size.fit_hw(image.shape, scale)))
 
 

@@ -52,7 +52,7 @@ class TorchBoxReader(BoxReader, TorchReader):
             for place, image in enumerate(images)
         )
 
-    def without_detector(self) -> "TorchBoxReader":
+    def without_detector(self) -> TorchBoxReader:
         return replace(
             self, graphs={name: graph for name, graph in self.graphs.items() if name != "detector"}
         )

@@ -34,8 +34,8 @@ TTA_VIEWS = tuple(
 
 
 def fused_views(
-    reader: "Reader",
-    read: "Callable[[ImageView], Reading]",
+    reader: Reader,
+    read: Callable[[ImageView], Reading],
     views: Sequence[ImageView],
     thresholds: Thresholds,
 ) -> Evidence:

@@ -81,7 +81,7 @@ def frame_rate(fps: float | Fraction | str | None) -> Fraction:
     """From a number, or text such as "30000/1001"."""
     try:
         rate = Fraction(DEFAULT_FPS if fps is None else fps).limit_denominator(100_000)
-    except (ValueError, ZeroDivisionError, OverflowError):
+    except ValueError, ZeroDivisionError, OverflowError:
         rate = Fraction(0)
     if not 0.001 <= rate <= 10_000:
         raise WildsegError(f"the frame rate must be between 0.001 and 10,000, not {fps}")

@@ -95,7 +95,7 @@ def _formats() -> list[str]:
 def _explained(name: object) -> Iterator[None]:
     try:
         yield
-    except (WildsegError, MemoryError):
+    except WildsegError, MemoryError:
         raise
     except Image.DecompressionBombError as error:
         raise _too_large(name) from error

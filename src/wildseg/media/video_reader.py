@@ -140,7 +140,7 @@ class VideoFile:
                         decoded, damaged = [], damaged + 1
                     frames += len(decoded)
                     yield from decoded
-        except (av.FFmpegError, OSError):
+        except av.FFmpegError, OSError:
             damaged += 1
         if not frames:
             raise WildsegError(f"{self.path}: none of its frames can be read")

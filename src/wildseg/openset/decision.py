@@ -30,10 +30,10 @@ class Thresholds:
     small_first: Amount = 0.0  # in the merge's order, the score that an object loses for each e-fold of area
     mask_weight: Amount = 0.0  # how much a crisp mask adds to an object's log-odds, and a hazy one takes
 
-    def keeping_all_stuff(self) -> "Thresholds":
+    def keeping_all_stuff(self) -> Thresholds:
         return replace(self, stuff_score=0, stuff_pixels=0, stuff_share=0, stuff_odds=1)
 
-    def before_masks(self) -> "Thresholds":
+    def before_masks(self) -> Thresholds:
         """For the candidates that a crisp mask could lift over the bars."""
         lift = self.mask_weight * (_BEST_CRISPNESS - _USUAL_CRISPNESS)
         known, objectness = _with_odds(np.array([self.known, self.objectness]), -lift).tolist()
@@ -45,7 +45,7 @@ class Thresholds:
     def _above_reject(self, known: float) -> float:
         return min(max(known, self.reject + 1e-3), self.known)
 
-    def relaxed(self) -> "Thresholds":
+    def relaxed(self) -> Thresholds:
         """For doubtful objects too. The same candidates count as rejected."""
         known = self._above_reject(self.known / 2)
         return replace(self, known=known, objectness=0.7 * self.objectness if self.objectness < 1 else 1.0)

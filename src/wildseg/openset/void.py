@@ -37,13 +37,13 @@ class Rois:
     proposal_scores: Tensor  # (R,)
 
     @classmethod
-    def of(cls, boxes_xyxy: Tensor, role: Role, class_indices: Tensor | None = None) -> "Rois":
+    def of(cls, boxes_xyxy: Tensor, role: Role, class_indices: Tensor | None = None) -> Rois:
         zeros = boxes_xyxy.new_zeros(len(boxes_xyxy), dtype=torch.long)
         classes = zeros + NO_CLASS if class_indices is None else class_indices
         return cls(boxes_xyxy, zeros + role, classes, zeros, zeros.float())
 
     @classmethod
-    def cat(cls, parts: list["Rois"]) -> "Rois":
+    def cat(cls, parts: list[Rois]) -> Rois:
         return cls(*(torch.cat([getattr(part, column.name) for part in parts]) for column in fields(cls)))
 
     def have(self, *roles: Role) -> Tensor:

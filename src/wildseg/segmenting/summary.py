@@ -34,7 +34,7 @@ class Summary:
         else:
             (self.things if category.isthing else self.stuff)[category.name] += 1
 
-    def add(self, other: "Summary") -> None:
+    def add(self, other: Summary) -> None:
         for name in ("images", "videos", "frames", "things", "stuff", "unknowns", "faults"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
 

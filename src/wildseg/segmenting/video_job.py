@@ -96,7 +96,7 @@ class VideoJob:
         paths = (self._results.labels_path(entry["name"]) for entry in self._entries())
         return self._journal.stat().st_size >= journal_bytes and all(path.exists() for path in paths)
 
-    def _new_entries(self, parser: VideoParser) -> Generator[Entry, None, None]:
+    def _new_entries(self, parser: VideoParser) -> Generator[Entry]:
         """Decoding, the network and writing each have a thread."""
         if self._progress["is_done"]:
             return

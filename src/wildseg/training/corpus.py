@@ -35,7 +35,7 @@ class Corpus:
     held_out: tuple[Sample, ...]
     labelled: int  # so many of `training` come first, and have true labels; a model labelled the rest
 
-    def with_pseudo_labels(self, samples: Sequence[Sample], labelled_share: float) -> "Corpus":
+    def with_pseudo_labels(self, samples: Sequence[Sample], labelled_share: float) -> Corpus:
         """The true labels repeat until they make up at least their share of an epoch."""
         repeats = math.ceil(labelled_share * len(samples) / ((1 - labelled_share) * len(self.epoch)))
         added = range(len(self.training), len(self.training) + len(samples))

@@ -52,7 +52,7 @@ class FeatureCache:
             try:
                 with atomic(path) as scratch:
                     save_file(features, scratch)
-            except (OSError, SafetensorError):  # a full disk only ends the caching
+            except OSError, SafetensorError:  # a full disk only ends the caching
                 self._room = 0
         return features
 

@@ -30,7 +30,7 @@ class Targets:
     labels_background: bool  # if not, the void channel stands for all that is unlabelled
     ignored: Tensor | None = None  # (h, w) bool: where even objects may be missing from the labels
 
-    def mirrored(self, width: int) -> "Targets":
+    def mirrored(self, width: int) -> Targets:
         boxes = mirrored_boxes(self.boxes_xyxy, width)
         ignored = None if self.ignored is None else self.ignored.flip(1)
         return replace(
@@ -41,7 +41,7 @@ class Targets:
             ignored=ignored,
         )
 
-    def to(self, device: torch.device) -> "Targets":
+    def to(self, device: torch.device) -> Targets:
         moved: dict[str, Any] = {k: v.to(device) for k, v in vars(self).items() if isinstance(v, Tensor)}
         return replace(self, **moved)
 

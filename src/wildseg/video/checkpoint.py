@@ -42,5 +42,5 @@ def load_key_frame(path: Path) -> tuple[KeyFrame, dict[str, Any]] | None:
         return KeyFrame(**key | {"segments": segments, "tracks": [Track(**t) for t in key["tracks"]]}), table[
             "progress"
         ]
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
+    except OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile:
         return None
