@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 import wildseg
+from wildseg.datasets.hidden import SPLITS
 from wildseg.datasets.labels import read_labels
 from wildseg.datasets.layouts import open_dataset
-from wildseg.datasets.splits import SPLITS
 from wildseg.discovery.catalogue import Catalogue
 from wildseg.discovery.teach import write_taught
 from wildseg.media.crops import crop
@@ -32,9 +32,7 @@ def print_purity(coco: Path, results: Path, model: wildseg.Model) -> None:
             if match.true and match.predicted and match.predicted.is_unknown:
                 true_names[picture.object_key(match.predicted.id)] = match.true.name
     hidden = [Counter(true_names[key] for key in group.objects if key in true_names) for group in groups]
-    print(
-        f"{len(catalogue.sightings)} unknowns in {len(groups)} groups; {len(true_names)} are hidden objects"
-    )
+    print(f"{len(catalogue.unknowns)} unknowns in {len(groups)} groups; {len(true_names)} are hidden objects")
     shared = [counts for counts in hidden if counts.total() > 1]
     for title, chosen in (("all groups", hidden), ("groups with two or more of them", shared)):
         pure, total = sum(max(c.values(), default=0) for c in chosen), sum(c.total() for c in chosen)

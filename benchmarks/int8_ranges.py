@@ -1,21 +1,22 @@
-"""Measure the activation ranges of a model's detector, and print its entry for engine/int8_ranges.toml.
+"""Measure the activation ranges of a model's detector, and print its entry for int8_ranges.toml.
 
 python benchmarks/int8_ranges.py TRAINING_DATA [--model M]
 """
 
 import argparse
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnx
 
 from wildseg.datasets.layouts import open_dataset
-from wildseg.engine.int8 import activations
-from wildseg.engine.onnx_export import export_graphs
-from wildseg.engine.runtime import CompiledGraph
-from wildseg.inference.store import open_model
 from wildseg.media.images import read_image
-from wildseg.media.resizing import resize
+from wildseg.model.store import open_model
+from wildseg.networks.frozen.graphs import detector_graph
+from wildseg.runtime.compiled import CompiledRunner, compile_graph
+from wildseg.runtime.onnx_export import export_graphs
+from wildseg.support.hub import pinned
 
 
 def main() -> None:
@@ -25,18 +26,27 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=16)
     options = parser.parse_args()
     model = open_model(options.model)
-    traced = onnx.load_from_string(dict(export_graphs(model, ["detector"]))["detector"])
-    names = activations(traced.graph)
-    del traced.graph.output[:]
-    traced.graph.node.extend(onnx.helper.make_node("ReduceMax", [n], [f"{n}/top"], keepdims=0) for n in names)
-    traced.graph.output.extend(onnx.ValueInfoProto(name=f"{name}/top") for name in names)
-    graph, tops = CompiledGraph.from_onnx("tops", traced.SerializeToString()), []
-    for sample in open_dataset(options.data, "train").samples[: options.images]:
-        image = read_image(sample.image_path)
-        tops.append(graph(resize(image, model.spec.network.detector_size.fit_hw(image.shape))))
-    # The typical photo's peak: clipping a rare outlier costs less than coarser steps for all values.
-    ranges = [float(f"{top:.3g}") for top in np.median(tops, axis=0)]
-    print(f"{json.dumps(model.spec.network.detector)} = {ranges}")
+    graph = detector_graph(model.spec.network.detector, model.spec.classes.things)
+    exported = onnx.load_from_string(next(export_graphs([graph], [graph.name]))[1])
+    nodes = exported.graph.node
+    rectified = {node.output[0] for node in nodes if node.op_type in ("Relu", "MaxPool")}
+    names = {}  # of the first convolution that takes each such input
+    for node in nodes:
+        if node.op_type == "Conv" and node.input[0] in rectified:
+            names.setdefault(node.input[0], node.input[1].rpartition("model.")[2].removesuffix(".weight"))
+    del exported.graph.output[:]
+    nodes.extend(
+        onnx.helper.make_node("ReduceMax", [value], [name], keepdims=0) for value, name in names.items()
+    )
+    exported.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names.values())
+    graph = replace(graph, outputs=tuple(names.values()), precision="mixed", int8_ranges={})
+    runner = CompiledRunner(graph, np.array(memoryview(compile_graph(graph, exported.SerializeToString()))))
+    samples = open_dataset(options.data, "train").samples[: options.images]
+    tops = list(runner.each(model.spec.network.detector_size.fit(read_image(s.image_path)) for s in samples))
+    print(f"[{json.dumps(pinned(model.spec.network.detector))}]")
+    for name in graph.outputs:
+        # The typical photo's peak: clipping a rare outlier costs less than coarser steps for all values.
+        print(f"{json.dumps(name)} = {np.median([each[name] for each in tops]):.3g}")
 
 
 if __name__ == "__main__":

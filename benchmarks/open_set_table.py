@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import wildseg
-from wildseg.files import read_json
 from wildseg.metrics.report import Report
+from wildseg.support.files import read_json
 
 
 @dataclass(frozen=True)

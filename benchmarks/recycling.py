@@ -15,14 +15,13 @@ import wildseg
 from wildseg.datasets.labels import read_labels
 from wildseg.datasets.layouts import open_dataset
 from wildseg.datasets.vspw import CLASS_FILE
-from wildseg.inference.readers import load_reader
-from wildseg.inference.store import open_model
-from wildseg.inference.views import PLAIN_VIEWS
-from wildseg.networks.inputs import choose_device
-from wildseg.recycling.teacher import Teacher, balancing_weights, teacher_views
+from wildseg.media.images import read_image
+from wildseg.model.views import PLAIN_VIEWS
+from wildseg.runtime.devices import choose_device
 from wildseg.training.corpus import gather_corpus, stuff_pixel_counts
 from wildseg.training.feature_cache import FeatureCache
 from wildseg.training.recipe import load_recipe
+from wildseg.training.recycling.teacher import Teacher, balancing_weights, teacher_views
 from wildseg.training.validation import held_out_scores
 
 STEPS = ("recycle", "baseline", "score")
@@ -49,8 +48,7 @@ def print_ablation(camvid: Path, out: Path) -> None:
     counts = stuff_pixel_counts(gather_corpus([out / "labelled"], "train", None, recipe), recipe)
 
     def teacher(folders, views):
-        models = map(open_model, folders)
-        return Teacher([(load_reader(m, choose_device()), m.spec.thresholds) for m in models], views, cache)
+        return Teacher.of(folders, views, "mean", choose_device(), cache)
 
     first, *later = (sorted(folder.iterdir()) for folder in sorted((out / "recycled/rounds").iterdir()))
     weights = balancing_weights(counts, recipe.recycling.balance)
@@ -68,9 +66,9 @@ def print_ablation(camvid: Path, out: Path) -> None:
             rows[f"round {number}, TTA and ensemble"] = teacher(members, views)
     rows["handed back"] = teacher([out / "recycled"], PLAIN_VIEWS)
     for name, scored in rows.items():
-        images = ((read_labels(sample), scored.evidence(sample.image_path)) for sample in val)
+        images = ((read_labels(sample), scored.predict(read_image(sample.image_path))) for sample in val)
         print(
-            f"| {name} | {held_out_scores(images, scored.classes, scored.thresholds)['miou']:.1f} |",
+            f"| {name} | {held_out_scores(images, scored.ensemble.classes, scored.thresholds)['miou']:.1f} |",
             flush=True,
         )
 

@@ -7,10 +7,10 @@ import argparse
 from dataclasses import replace
 
 import wildseg
+from wildseg.core.evidence import UNKNOWN_INDEX
+from wildseg.datasets.hidden import parse_hidden
 from wildseg.datasets.labels import read_labels
 from wildseg.datasets.layouts import open_dataset
-from wildseg.datasets.splits import parse_split
-from wildseg.evidence import UNKNOWN_INDEX
 from wildseg.fusion.merge import merge_evidence
 from wildseg.media.images import read_image
 from wildseg.metrics.matching import match_segments
@@ -29,8 +29,8 @@ def main() -> None:
         open_dataset(options.truth, "val"),
         wildseg.load(options.model, unknown_threshold=THRESHOLDS[0]),
     )
-    split, matches = (
-        parse_split(options.unknown, dataset.classes),
+    hidden, matches = (
+        parse_hidden(options.unknown, dataset.classes),
         {threshold: [] for threshold in THRESHOLDS},
     )
     for sample in dataset.samples:  # the network runs once, at the lowest threshold
@@ -39,10 +39,10 @@ def main() -> None:
         for threshold, found in matches.items():
             kept = objects[(objects.class_indices != UNKNOWN_INDEX) | (objects.scores >= threshold)]
             scene = merge_evidence(replace(evidence, objects=kept), model.thresholds, truth.scene.ids.shape)
-            found.append(match_segments(truth, scene, split))
+            found.append(match_segments(truth, scene, hidden))
     print("| Threshold | Recall | Precision | Unknown PQ |\n|---|---|---|---|")
     for threshold, found in matches.items():
-        score = make_report(found, None, dataset.classes, split, 0)["unknown"]
+        score = make_report(found, None, dataset.classes, hidden, 0)["unknown"]
         print(f"| {threshold} | {score.recall:.0f} | {score.precision or 0:.0f} | {score.pq:.1f} |")
 
 

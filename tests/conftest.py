@@ -27,6 +27,18 @@ def graph_cache(tmp_path_factory):
     os.environ["WILDSEG_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture
+def float32(monkeypatch):
+    """In both runtimes, whatever the processor has."""
+    monkeypatch.setattr("wildseg.runtime.devices.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("wildseg.runtime.compiled.has_bfloat16", lambda: False)
+
+
+@pytest.fixture(scope="session")
+def onnxruntime():
+    return pytest.importorskip("onnxruntime", reason="onnxruntime has no build for Python 3.15")
+
+
 @pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import sync_playwright

@@ -22,7 +22,7 @@ def recorded_step(trainer, batch, progress):
     )
     record["weights"].append(hashlib.sha256(weights).hexdigest())
     record["samples"] += [example.view.sample for example in batch]
-    record["exemplars"] = trainer.method.exemplars
+    record["exemplars"] = trainer.supervision.exemplars
     return taken
 
 

@@ -14,7 +14,7 @@ from toys import read_json, run
 
 import wildseg
 from wildseg import WildsegError
-from wildseg.inference.store import open_model
+from wildseg.model.store import open_model
 from wildseg.training.recipe import load_recipe
 
 ROOT = Path(__file__).parents[1]
@@ -40,7 +40,10 @@ def coco(default_engine):
 def test_the_shipped_model_is_small_and_follows_its_recipe():
     model, recipe = open_model("coco"), load_recipe("coco", {})
     assert sum(path.stat().st_size for path in model.folder.iterdir()) < 20e6
-    assert model.spec.network == recipe.network and model.spec.training["steps"] == recipe.schedule.steps
+    assert (
+        model.spec.network.pinned() == recipe.network.pinned()
+        and model.spec.training["steps"] == recipe.schedule.steps
+    )
     assert replace(model.spec.method, eopsn=recipe.method.eopsn) == recipe.method
     calibrated = {name: getattr(model.spec.thresholds, name) for name in ("known", "reject", "objectness")}
     assert model.spec.thresholds == replace(recipe.thresholds, **calibrated)
@@ -67,7 +70,7 @@ def test_a_large_photo_gives_what_a_small_one_gives(coco):
 def test_torch_in_float32_agrees_with_the_engine_and_trains(coco, monkeypatch, tmp_path, shapes, recipe):
     usual = coco.segment(ROOT / "examples/rocket.jpg")
     monkeypatch.setenv("WILDSEG_ENGINE", "torch")
-    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: False)
+    monkeypatch.setattr("wildseg.runtime.devices.has_bfloat16", lambda device: False)
     plain = wildseg.load(device="cpu").segment(ROOT / "examples/rocket.jpg")
     assert (usual.ids == plain.ids).mean() > 0.98
     model = wildseg.train(shapes, tmp_path, recipe=recipe, steps=2)

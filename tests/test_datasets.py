@@ -8,13 +8,13 @@ from toys import read_json, run, save, write_json
 
 import wildseg
 from wildseg import Category, ClassTable, WildsegError
+from wildseg.datasets.hidden import SPLITS, parse_hidden
 from wildseg.datasets.labels import read_labels
 from wildseg.datasets.layouts import open_dataset
-from wildseg.datasets.splits import SPLITS, parse_split
-from wildseg.openset.losses import IGNORE
+from wildseg.methods.losses import IGNORE
+from wildseg.networks.targets import make_targets
 from wildseg.training.corpus import gather_corpus
 from wildseg.training.recipe import load_recipe
-from wildseg.training.targets import make_targets
 
 BLOCK = np.zeros((4, 6), bool)
 BLOCK[1:3, 2:5] = True
@@ -161,7 +161,7 @@ def test_tables_join_by_name():
 
 
 def test_splits_have_the_papers_sizes():
-    assert [80 - len(split.hidden) for split in SPLITS.values()] == [76, 72, 64, 60]
+    assert [80 - len(split.names) for split in SPLITS.values()] == [76, 72, 64, 60]
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_splits_have_the_papers_sizes():
 )
 def test_wrong_splits_are_explained(shapes, spec, message):
     with pytest.raises(WildsegError, match=message):
-        parse_split(spec, open_dataset(shapes, "train").classes)
+        parse_hidden(spec, open_dataset(shapes, "train").classes)
 
 
 def test_zero_shot_drops_images_with_an_unseen_object(tmp_path):

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,9 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.ops import batched_nms
 
-from wildseg.boxes import suppress
-from wildseg.evidence import UNKNOWN_INDEX
-from wildseg.openset.decision import Candidates, Thresholds, decide, object_scores
+from wildseg.core.boxes import suppress
+from wildseg.core.classes import Category, ClassTable
+from wildseg.core.evidence import UNKNOWN_INDEX
+from wildseg.core.thresholds import Thresholds
+from wildseg.methods.config import MethodConfig
+from wildseg.methods.method import BoxScores, open_method
+from wildseg.model.predictor import Predictor, ViewReading
+from wildseg.model.views import ImageView
+from wildseg.networks.reading import FinderCandidates, KnownCandidates, Masks
 
 PAPER = Thresholds()
 
@@ -18,10 +25,26 @@ def apart(count):
     return np.array([[place, 0, place + 1, 1] for place in range(count)], float) / max(count, 1)
 
 
-def outcome(probs, objectness, boxes=None, **more):
-    boxes = apart(len(probs)) if boxes is None else np.array(boxes, float)
-    decision = decide(Candidates(boxes, np.array(probs, float), np.array(objectness, float), **more), PAPER)
-    return list(zip(*(column.tolist() for column in decision), strict=True))
+def numbered_masks(rows):
+    return Masks(np.zeros((len(rows), 4)), np.ones((len(rows), 2, 2), np.float32), rows[:, None])
+
+
+def outcome(probs, objectness, boxes=None, *, found_boxes=None, method="dual-decision", thresholds=PAPER):
+    """Each object's row, class index and score. Without `found_boxes`, one head judges the boxes twice."""
+    boxes, probs = apart(len(probs)) if boxes is None else np.array(boxes, float), np.array(probs, float)
+    found = FinderCandidates(
+        boxes if found_boxes is None else found_boxes, np.array(objectness, float), numbered_masks
+    )
+    classes = ClassTable.of([Category(1, "cat", True)])
+    family = SimpleNamespace(method=open_method(MethodConfig(method)), classes=classes)
+    seen = ViewReading(
+        ImageView(),
+        SimpleNamespace(pixels=None, found=lambda: found),
+        KnownCandidates(boxes, probs, numbered_masks),
+    )
+    objects = Predictor(family, {}, classes, thresholds).decide(None, [seen]).objects
+    columns = objects.embeddings.ravel(), objects.class_indices, objects.scores.round(9)
+    return list(zip(*(column.tolist() for column in columns), strict=True))
 
 
 def test_a_confident_class_is_known_whatever_the_objectness():
@@ -41,11 +64,11 @@ def test_a_weak_class_is_neither_known_nor_unknown():
 
 
 def test_a_claim_from_another_source_blocks_an_unknown():
-    assert outcome([[0.0], [0.0]], [0.9, 0.8], rival_probs=np.array([0.6, 0.01])) == [(1, UNKNOWN_INDEX, 0.8)]
+    assert outcome([[0.4], [0.01]], [0.9, 0.8], found_boxes=apart(2) + 0.01) == [(1, UNKNOWN_INDEX, 0.8)]
 
 
 def test_discovered_classes_need_no_rejection():
-    assert outcome([[0.3]], [0.6], needs_rejection=False) == [(0, UNKNOWN_INDEX, 0.6)]
+    assert outcome([[0.3]], [0.6], method="eopsn") == [(0, UNKNOWN_INDEX, 0.6)]
 
 
 def test_overlaps_are_suppressed_within_a_class_only():
@@ -70,8 +93,7 @@ def test_no_candidates_and_no_classes():
 
 
 def test_a_known_object_is_never_unknown_too():
-    candidates = Candidates(apart(1), np.array([[0.4]]), np.array([0.9]))
-    assert decide(candidates, replace(PAPER, known=0.3, reject=0.5)).class_indices.tolist() == [0]
+    assert outcome([[0.4]], [0.9], thresholds=replace(PAPER, known=0.3, reject=0.5)) == [(0, 0, 0.4)]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +108,8 @@ def test_a_known_object_is_never_unknown_too():
 )
 def test_each_method_has_its_own_second_decision(method, expected):
     probs = np.array([[0.1, 0.2, 0.7], [0.1, 0.7, 0.2]])
-    assert object_scores(method, probs, 1, np.array([0.9, 0.8]), np.array([0.6, 0.5])).tolist() == expected
+    scores = BoxScores(probs[:, :1], probs[:, 1:], np.array([0.9, 0.8]), np.array([0.6, 0.5]))
+    assert open_method(MethodConfig(method)).unknown_scores(scores).tolist() == expected
 
 
 @given(st.integers(0, 2**32))

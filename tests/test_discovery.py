@@ -44,8 +44,10 @@ def test_groups_are_found_without_their_number(count, monkeypatch):
     monkeypatch.setattr(grouping, "_MAX_LINKED", 100)
     random = np.random.default_rng(0)
     kinds = np.minimum(random.geometric(0.4, count), 12)
-    looks = np.eye(64)[kinds] + 0.05 * random.normal(size=(count, 64))
-    groups = grouping.group_embeddings(looks / np.linalg.norm(looks, axis=1, keepdims=True), kinds == 2)
+    embeddings = np.eye(64)[kinds] + 0.05 * random.normal(size=(count, 64))
+    groups = grouping.group_embeddings(
+        embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True), kinds == 2
+    )
     assert len(set(zip(kinds, groups, strict=True))) == len(set(kinds)) == len(set(groups))
 
 

@@ -15,7 +15,7 @@ from videos import write_video
 
 import wildseg
 from wildseg.cli.app import app
-from wildseg.inference import store
+from wildseg.model import store
 from wildseg.training.recipe import load_recipe, parse_change
 
 ROOT = Path(__file__).parents[1]

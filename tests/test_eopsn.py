@@ -1,10 +1,11 @@
 import torch
 
-from wildseg.openset.clustering import cosine_kmeans, discover
-from wildseg.openset.config import EopsnConfig, MethodConfig
-from wildseg.openset.eopsn import Eopsn
-from wildseg.openset.methods import View
-from wildseg.openset.void import Rois, Role, VoidMap
+from wildseg.methods.config import EopsnConfig, MethodConfig
+from wildseg.methods.eopsn.clustering import cosine_kmeans, find_classes
+from wildseg.methods.eopsn.supervision import ExemplarMining
+from wildseg.methods.rois import Rois, Role, VoidMap
+from wildseg.methods.supervision import SampleView
+from wildseg.support.processes import Team
 
 CPU = torch.device("cpu")
 AXES = torch.eye(4)
@@ -19,7 +20,7 @@ def test_kmeans_groups_by_direction_and_not_by_length():
 def test_exemplars_come_from_object_like_clusters_one_for_each_image():
     features = torch.cat([AXES[:1].repeat(4, 1), AXES[1:2].repeat(2, 1)])
     scores, samples = torch.tensor([0.99, 0.99, 0.99, 0.9, 0.5, 0.5]), torch.tensor([0, 0, 1, 2, 3, 4])
-    found = discover(features, scores, samples, EopsnConfig(), used_share=0, exemplars=0, seed=0)
+    found = find_classes(features, scores, samples, EopsnConfig(), used_share=0, exemplars=0, seed=0)
     assert found == [[0, 2]]
 
 
@@ -30,13 +31,15 @@ def void_box(left):
 
 
 def test_a_class_is_discovered_then_mined():
-    method = Eopsn(MethodConfig("eopsn", eopsn=EopsnConfig(slots=2, cluster_every=1)), known_classes=3)
-    views = [View(sample, mirrored=sample == 1, size_hw=(100, 200)) for sample in range(4)]
+    method = ExemplarMining(
+        MethodConfig("eopsn", eopsn=EopsnConfig(slots=2, cluster_every=1)), known_classes=3
+    )
+    views = [SampleView(sample, mirrored=sample == 1, size_hw=(100, 200)) for sample in range(4)]
 
     def step(progress, *observed):
         method.begin_step(progress, CPU)
         method.observe(*observed)
-        method.end_step()
+        method.end_step(Team())
 
     step(0.5, views[:2], [void_box(0), void_box(0)], (AXES[:1], AXES[:1]))
     assert not method.exemplars and method.class_bias.tolist() == [0, 0, 0, 0, -1e4, -1e4]

@@ -7,11 +7,11 @@ from toys import read_json, save
 
 import wildseg
 from wildseg import Category, Objects, PixelProbs, Scene, Segment
-from wildseg.evidence import UNKNOWN_INDEX
+from wildseg.core.evidence import UNKNOWN_INDEX
 from wildseg.media.images import read_image
 from wildseg.metrics.anomaly import AnomalyTally
-from wildseg.networks.sam import best_blend
-from wildseg.openset.exemplars import ExemplarClass, ExemplarConfig, Exemplars, veto_threshold
+from wildseg.model.exemplars import ExemplarClass, ExemplarConfig, Exemplars, veto_threshold
+from wildseg.networks.frozen.sam import best_blend
 
 THINGS = [Category(1, "horse", True), Category(2, "chair", True), Category(3, "camel", True)]
 HORSE, CHAIR, CAMEL, STRANGE = np.eye(4)

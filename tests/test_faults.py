@@ -42,7 +42,7 @@ class Run:
     def __init__(self, command, out, file_bytes=None):
         self.context.set_forkserver_preload(
             [
-                "wildseg.recycling.loop",
+                "wildseg.training.recycling.loop",
                 "transformers.models.dinov2.modeling_dinov2",
                 "matplotlib.figure",
                 "pytest",

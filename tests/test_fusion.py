@@ -8,10 +8,10 @@ from toys import run
 
 import wildseg
 from wildseg import Category, ClassTable, Objects, PixelProbs, WildsegError
-from wildseg.evidence import UNKNOWN_INDEX, Evidence
+from wildseg.core.evidence import UNKNOWN_INDEX, Evidence
+from wildseg.core.thresholds import Thresholds
+from wildseg.fusion.ensemble import fuse, mirrored
 from wildseg.fusion.merge import merge_evidence
-from wildseg.fusion.opinions import fuse, mirrored
-from wildseg.openset.decision import Thresholds
 
 LEFT, RIGHT = [0.0, 0, 0.25, 1], [0.5, 0, 1.0, 1]
 

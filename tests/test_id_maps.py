@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage
 
-from wildseg.id_maps import areas_and_boxes, distinct, overlaps, renumber
+from wildseg.core.id_maps import areas_and_boxes, distinct, overlaps, renumber
 
 VALUES = [-1, 0, 3, 4, 2**24 - 1]
 PAIRS = arrays(

@@ -6,14 +6,13 @@ import pytest
 import torch
 from pytest import approx
 
-from wildseg.networks.panoptic_fpn import BoxOutputs
-from wildseg.networks.proposals import ProposalField
+from wildseg.methods import losses
+from wildseg.methods.config import MethodConfig
+from wildseg.methods.method import open_method
+from wildseg.methods.rois import NO_CLASS, Rois, Role
+from wildseg.networks.fpn.proposals import ProposalField
 from wildseg.networks.quick.proposer import proposer_loss
 from wildseg.networks.resnet.rpn import rpn_loss
-from wildseg.openset import losses
-from wildseg.openset.config import MethodConfig
-from wildseg.openset.void import NO_CLASS, Rois, Role
-from wildseg.training.objective import METHODS
 
 
 def logs(*rows):
@@ -134,6 +133,9 @@ def test_each_method_treats_void_its_own_way(settings, expected):
     count = 5 if config.name == "dual-decision" else 4  # only it has component boxes
     rois = Rois.of(torch.zeros(count, 4), Role.VOID, torch.tensor([0] + [NO_CLASS] * (count - 1)))
     rois.roles = torch.tensor(ROLES[:count])
-    outputs = BoxOutputs(logs(*CLASS_PROBS[:count]), logits(*OBJECTNESS[:count]), None, None)
-    found = METHODS[config.name](config, 1).losses(outputs, rois)
+    found = (
+        open_method(config)
+        .supervision(1)
+        .losses(logs(*CLASS_PROBS[:count]), logits(*OBJECTNESS[:count]), rois)
+    )
     assert {name: float(value) for name, value in found.items()} == approx(expected, rel=1e-5)

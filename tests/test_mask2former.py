@@ -1,4 +1,5 @@
 from math import log
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,24 +8,25 @@ import torch
 import transformers
 from pytest import approx
 from torch.testing import assert_close
-from toys import read_json, write_json, write_shapes
+from toys import build_network, read_json, write_json, write_shapes
 from transformers.models.mask2former import modeling_mask2former as reference
 
 import wildseg
 from wildseg import Category, ClassTable, WildsegError
 from wildseg.datasets.layouts import open_dataset
 from wildseg.datasets.tables import _table, remapped_to_vspw, vspw_classes
-from wildseg.inference.query_reader import class_probs, window_starts
-from wildseg.inference.store import open_model
-from wildseg.networks.queries.deformable import DeformableAttention
-from wildseg.networks.queries.network import QueryNetwork, QueryOutputs
-from wildseg.networks.queries.vit_adapter import VitAdapter
-from wildseg.openset.losses import IGNORE
-from wildseg.training import query_losses as losses
+from wildseg.methods.losses import IGNORE
+from wildseg.model.spec import ModelSpec
+from wildseg.model.store import open_model
+from wildseg.model.weights import load_network
+from wildseg.networks.mask2former import losses
+from wildseg.networks.mask2former.deformable import DeformableAttention
+from wildseg.networks.mask2former.objective import QueryObjective, QueryOutputs
+from wildseg.networks.mask2former.reading import class_probs, window_starts
+from wildseg.networks.mask2former.vit_adapter import VitAdapter
+from wildseg.networks.targets import Targets
 from wildseg.training.optimizer import build_optimizer
-from wildseg.training.query_objective import QueryObjective
 from wildseg.training.recipe import load_recipe
-from wildseg.training.targets import Targets
 
 HEAD = {
     "width": 32,
@@ -57,7 +59,7 @@ def test_with_silent_injectors_the_trunk_equals_timms():
     for gamma, same in ((0.0, True), (1.0, False)):
         for injector in adapter.injectors:
             injector.gamma.data.fill_(gamma)
-        assert all(map(torch.equal, adapter.interact(pixels)[1], expected)) == same
+        assert all(map(torch.equal, adapter.interact(pixels)[1], expected, strict=True)) == same
     assert [tuple(maps.shape[1:]) for maps in adapter(pixels)] == [(32, side, side) for side in (16, 8, 4, 2)]
 
 
@@ -67,7 +69,7 @@ def test_the_large_recipe_has_the_published_parameter_count(tmp_path):
     changes = {"network": {"backbone": str(tmp_path), "crop": 896, "head": {"queries": 200}}}
     classes = ClassTable.of(Category(number, str(number), False) for number in range(150))
     with torch.device("meta"):
-        network = QueryNetwork(load_recipe("video-640", changes).network, classes, pretrained=False)
+        network = build_network(load_recipe("video-640", changes), classes, pretrained=False)
     assert sum(parameter.numel() for parameter in network.parameters()) == approx(571e6, rel=0.02)
 
 
@@ -83,7 +85,7 @@ def test_the_rate_falls_with_depth_and_vectors_do_not_decay(parts):
     recipe = load_recipe(
         "video-base", tiny(parts) | {"schedule.layer_decay": 0.5, "schedule.learning_rate": 1.0}
     )
-    network = QueryNetwork(recipe.network, ClassTable.of([Category(1, "sky", False)]), pretrained=True)
+    network = build_network(recipe, ClassTable.of([Category(1, "sky", False)]), pretrained=True)
     groups = build_optimizer(network, recipe.schedule, ()).param_groups
     settings = {
         parameter: (group["lr"], group["weight_decay"]) for group in groups for parameter in group["params"]
@@ -127,9 +129,9 @@ def test_the_matching_cost_equals_transformers():
 def query_losses(semantic, mask_logits, method="supervised"):
     """One thing class and one stuff class. `semantic` and each query's logits are given by column."""
     classes = ClassTable.of([Category(1, "cat", True), Category(2, "sky", False)])
-    objective = QueryObjective(
-        None, load_recipe("video-base", {"method.name": method, "sampling.points": 64}), classes
-    )
+    recipe = load_recipe("video-base", {"method.name": method, "sampling.points": 64})
+    family = ModelSpec(recipe.network, recipe.method, recipe.thresholds, classes).family
+    objective = QueryObjective(SimpleNamespace(blueprint=family), recipe.sampling)
     semantic, none = torch.tensor(semantic).expand(4, -1), torch.zeros(0, dtype=torch.long)
     target = Targets(torch.zeros(0, 4), none, none.bool(), torch.full_like(semantic, IGNORE), semantic, True)
     masks = torch.tensor(mask_logits)[None, :, None].expand(-1, -1, 4, -1)
@@ -196,7 +198,7 @@ def test_other_backbones_train_and_later_stages_continue(tmp_path, shapes, parts
     )
     changes |= {"start_from": str(first), "schedule.learning_rate": 0}
     second = wildseg.train(shapes, tmp_path / "second", recipe="video-base", steps=1, changes=changes)
-    before, after = (wildseg.load(model).members()[0].reader.network for model in (first, second))
+    before, after = (load_network(open_model(model)) for model in (first, second))
     assert torch.equal(before.classifier.weight, after.classifier.weight[1:])  # square is the new row
     assert torch.equal(before.objectness.weight, after.objectness.weight)
     assert wildseg.load(second).segment(np.zeros((37, 201, 3), np.uint8), tta=True).ids.shape == (37, 201)
@@ -222,7 +224,7 @@ def test_a_transformers_checkpoint_gives_its_own_scores(tmp_path):
     assert [(c.id, c.name) for c in model.classes.things] == [(1, "person")]
     pixels = torch.randn(1, 3, 64, 96)
     with torch.no_grad():
-        expected, found = theirs(pixels), model.members()[0].reader.network(pixels)[-1]
+        expected, found = theirs(pixels), load_network(model.stored[0])(pixels)[-1]
     assert_close(found.class_logits, expected.class_queries_logits[..., [1, 0, 2, 3]])
     assert_close(found.mask_logits, expected.masks_queries_logits)
     assert model.segment(np.zeros((8, 200, 3), np.uint8), complete=True).ids.all()
@@ -239,9 +241,7 @@ def test_training_starts_from_a_transformers_checkpoint(tmp_path, shapes):
     model = wildseg.load(
         wildseg.train(shapes, tmp_path / "model", recipe="fine-tune", steps=1, changes=changes)
     )
-    assert torch.equal(
-        model.members()[0].reader.network.classifier.weight[3], theirs.class_predictor.weight[1]
-    )
+    assert torch.equal(load_network(model.stored[0]).classifier.weight[3], theirs.class_predictor.weight[1])
 
 
 def test_other_checkpoints_are_refused(parts):

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wildseg import Category, ClassTable, Objects, PixelProbs
-from wildseg.evidence import UNKNOWN_INDEX
+from wildseg.core.evidence import UNKNOWN_INDEX
+from wildseg.core.thresholds import Thresholds
 from wildseg.fusion.merge import merge
-from wildseg.openset.decision import Thresholds
 
 CLASSES = ClassTable.of([Category(1, "cat", True), Category(2, "dog", True), Category(9, "sky", False)])
 THING, SKY, VOID = range(3)

@@ -1,18 +1,15 @@
-import numpy as np
-import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 from torchvision.models.detection._utils import BoxCoder
 from torchvision.ops import roi_align
+from toys import build_network
 
 from wildseg import Category, ClassTable
-from wildseg.inference.box_reader import best_proposals
 from wildseg.networks.box_coding import HEAD_WEIGHTS, decode, encode
-from wildseg.networks.build import build_network
+from wildseg.networks.fpn.proposals import ProposalField
 from wildseg.networks.pooling import pool, pool_each, pool_mean
-from wildseg.networks.proposals import ProposalField
 from wildseg.training.recipe import load_recipe
 
 CLASSES = ClassTable.of([Category(1, "cat", True), Category(2, "dog", True)])
@@ -44,18 +41,15 @@ def test_box_coding_equals_torchvision(seed):
 
 
 def test_the_quick_class_head_gives_a_distribution(recipe):
-    _, network = build_network(
-        load_recipe(recipe, {}).network, CLASSES, len(CLASSES.things) + 1, torch.device("cpu")
-    )
+    network = build_network(load_recipe(recipe, {}), CLASSES)
     features = 100 * torch.randn(5, network.classifier.in_features)
     assert_close(network.box_outputs(features).class_logits.exp().sum(dim=1), torch.ones(5))
     assert network.box_outputs(features, torch.tensor([-1e4, 0, 0])).class_logits.exp()[:, 0].max() == 0
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_the_resnet_network_freezes_what_the_paper_freezes(parts):
-    config = load_recipe("paper-dual-decision", {"network.backbone": str(parts / "resnet")}).network
-    _, network = build_network(config, CLASSES, len(CLASSES.things) + 1, torch.device("cpu"))
+    recipe = load_recipe("paper-dual-decision", {"network.backbone": str(parts / "resnet")})
+    network = build_network(recipe, CLASSES)
     trained = {name.split(".")[0] for name, p in network.backbone.named_parameters() if p.requires_grad}
     assert trained == {"layer2", "layer3", "layer4"}
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in network.modules())
@@ -64,14 +58,9 @@ def test_the_resnet_network_freezes_what_the_paper_freezes(parts):
     assert_close(field.anchors_xyxy[1], torch.tensor([-16.0, -16, 16, 16]))
 
 
-@given(st.integers(0, 2**32))
-def test_proposals_are_chosen_alike_with_and_without_torch(seed):
-    random = np.random.default_rng(seed)
-    corners, logits = (
-        random.uniform(0, 20, (60, 2)),
-        torch.tensor(random.normal(size=60), dtype=torch.float32),
-    )
-    boxes = torch.tensor(np.hstack([corners, corners + random.uniform(0, 60, (60, 2))]), dtype=torch.float32)
-    wanted = ProposalField(logits, boxes, boxes, boxes, [40, 20]).best((100, 100), 60, 1000)[0]
-    found = best_proposals(boxes.numpy(), logits.sigmoid().numpy(), np.repeat([0, 1], [40, 20]))
-    assert_close(boxes[found], wanted)
+def test_proposals_are_clipped_and_compete_within_their_group():
+    boxes = torch.tensor([[0.0, 0, 10, 10], [0, 0, 10, 11], [5, 5, 5.5, 9], [0, 0, 10, 10], [15, 15, 30, 30]])
+    logits = torch.tensor([0.6, 0.7, 0.9, 0.5, 0.8]).logit()
+    found, scores = ProposalField(logits, boxes, boxes, boxes, [3, 2]).best((20, 25), count=9, pool_size=9)
+    assert found.tolist() == [[15, 15, 25, 20], [0, 0, 10, 11], [0, 0, 10, 10]]
+    assert_close(scores, torch.tensor([0.8, 0.7, 0.5]))

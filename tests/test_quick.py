@@ -8,14 +8,14 @@ from scipy.stats import multivariate_normal
 from toys import write_shapes
 
 import wildseg
-from wildseg import Objects
-from wildseg.evidence import UNKNOWN_INDEX
+from wildseg.core.evidence import UNKNOWN_INDEX
+from wildseg.core.thresholds import Thresholds
 from wildseg.media.images import read_image
+from wildseg.model.decision import Shortlist, accepted
 from wildseg.networks.quick.discriminant import Discriminant
 from wildseg.networks.quick.finder import Finder
 from wildseg.networks.quick.likeness import shared_by_likeness
 from wildseg.networks.quick.scout import Scout
-from wildseg.openset.decision import Thresholds, weigh_masks
 
 
 def test_the_scout_is_a_running_mean_that_stops():
@@ -35,22 +35,25 @@ def test_a_trained_scout_is_inherited_as_it_is(tmp_path, shapes, recipe, toy_mod
 
 
 def test_a_crisp_mask_lifts_a_doubtful_object_and_a_hazy_one_sinks_a_sure_one():
-    masks = np.float32([1.0, 0.55, 0.8, 0.8])[:, None, None] * np.ones((100, 100), np.float32)
-    classes, scores = np.array([0, 0, 0, UNKNOWN_INDEX]), np.array([0.6, 0.9, 0.6, 0.6])
-    objects = Objects(np.zeros((4, 4)), masks, classes, scores, np.arange(4)[:, None])
+    masks = np.float32([1.0, 0.55, 0.8, 0.8, 1.0])[:, None, None] * np.ones((100, 100), np.float32)
+    classes, scores, asked = np.array([0, 0, 0, UNKNOWN_INDEX, 0]), np.array([0.6, 0.9, 0.6, 0.6, 0.4]), []
+
+    def make_masks(rows):
+        asked.extend(rows.tolist())
+        return np.zeros((len(rows), 4)), masks[rows], rows[:, None]
+
     thresholds = Thresholds(known=0.8, objectness=0.5, mask_weight=10)
-    kept = weigh_masks(objects, thresholds)
+    kept = accepted(Shortlist(np.arange(5), classes, scores), make_masks, thresholds)
     odds = 1.5 * np.exp(10 * (0.95 - 0.8))
-    assert kept.embeddings.ravel().tolist() == [0, 3] and kept.scores == approx(
-        [odds / (1 + odds), 0.6], abs=1e-3
-    )
-    assert thresholds.before_masks().known == approx(1 / (1 + np.exp(1.5) / 4))
+    assert kept.embeddings.ravel().tolist() == [0, 3]
+    assert kept.scores == approx([odds / (1 + odds), 0.6], abs=1e-3)
+    assert asked == [0, 1, 2, 3]  # no mask could lift the last
 
 
 def test_cells_share_evidence_with_those_that_look_like_them_only():
-    looks = torch.tensor([[[1.0, 0], [1, 0], [0, 1], [0, 1]]])
+    features = torch.tensor([[[1.0, 0], [1, 0], [0, 1], [0, 1]]])
     logits = torch.tensor([[[10.0], [0], [-5], [0]]])
-    assert shared_by_likeness(logits, looks).flatten().tolist() == approx([10, 8, -5, -4], abs=1e-2)
+    assert shared_by_likeness(logits, features).flatten().tolist() == approx([10, 8, -5, -4], abs=1e-2)
 
 
 def test_the_discriminant_gives_gaussian_odds_and_never_an_unseen_class():

@@ -11,18 +11,18 @@ from videos import write_video
 
 import wildseg
 from wildseg import Category, ClassTable, Objects, PixelProbs, WildsegError
+from wildseg.core.evidence import UNKNOWN_INDEX, Evidence
+from wildseg.core.thresholds import Thresholds
 from wildseg.datasets.labels import IGNORED_ID, read_labels
-from wildseg.evidence import UNKNOWN_INDEX, Evidence
 from wildseg.media.images import read_image
-from wildseg.openset.decision import Thresholds
-from wildseg.recycling import loop
-from wildseg.recycling.label_store import LabelStore
-from wildseg.recycling.members import member_recipes
-from wildseg.recycling.teacher import balancing_weights, pseudo_label, reweighted
-from wildseg.recycling.unlabelled import gather_images
 from wildseg.segmenting.sources import list_sources
 from wildseg.training.corpus import gather_corpus
 from wildseg.training.recipe import load_recipe
+from wildseg.training.recycling import loop
+from wildseg.training.recycling.label_store import LabelStore
+from wildseg.training.recycling.members import member_recipes
+from wildseg.training.recycling.teacher import balancing_weights, pseudo_label, reweighted
+from wildseg.training.recycling.unlabelled import gather_images
 
 CLASSES = ClassTable.of([Category(1, "cat", True), Category(8, "road", False), Category(9, "sky", False)])
 THING, ROAD, SKY, VOID = np.eye(4, dtype=np.float32)
@@ -52,7 +52,12 @@ def test_unsure_pixels_and_doubtful_objects_are_ignored_and_unknown_ones_stay_vo
     store = LabelStore(tmp_path, CLASSES)
     store.add(
         tmp_path / "a.jpg",
-        pseudo_label(Evidence(PixelProbs(probs), objects, CLASSES, True), Thresholds(), 0.4, (1, 8)),
+        pseudo_label(
+            Evidence(PixelProbs(probs), objects, CLASSES, True, objects.scores < 0.5),
+            Thresholds(),
+            0.4,
+            (1, 8),
+        ),
     )
     scene = read_labels(store.sample(tmp_path / "a.jpg")).scene
     names = {0: "void", IGNORED_ID: "?"} | {segment.id: segment.name for segment in scene.segments}
@@ -200,7 +205,7 @@ def test_mask2former_recycles_beside_a_quick_member(tmp_path, few, footage, reci
 def test_two_processes_share_the_labelling(tmp_path, few, footage, recipe):
     (tmp_path / "probe.py").write_text(
         "import os, sys, wildseg\n"
-        "from wildseg.recycling.label_store import LabelStore\n"
+        "from wildseg.training.recycling.label_store import LabelStore\n"
         "add = LabelStore.add\n"
         "def noted(self, image, scene):\n"
         "    open(f'{image.stem}.{os.environ[\"RANK\"]}.done', 'x').close()\n"

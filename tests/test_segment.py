@@ -14,8 +14,10 @@ import wildseg
 from wildseg import Category, ClassTable, Scene, Segment, WildsegError
 from wildseg.datasets.labels import read_labels
 from wildseg.datasets.layouts import open_dataset
-from wildseg.datasets.results import PanopticFolder, ResultsWriter
-from wildseg.jobs import claim
+from wildseg.model.predictor import Predictor
+from wildseg.results.folders import PanopticFolder
+from wildseg.results.photos import ResultsWriter
+from wildseg.support.jobs import claim
 
 
 @pytest.fixture(scope="module")
@@ -58,16 +60,16 @@ def test_results_are_coco_panoptic(tmp_path, photos, model):
 
 
 def test_a_rerun_does_only_what_is_left(tmp_path, photos, model, monkeypatch):
-    calls, real = [], model.evidence
+    calls, real = [], Predictor.decide
 
-    def interrupted(image, **options):
+    def interrupted(predictor, image, readings):
         calls.append(image)
         if len(calls) == 3:
             raise KeyboardInterrupt
-        return real(image, **options)
+        return real(predictor, image, readings)
 
     whole = wildseg.segment(photos, tmp_path / "whole", model=model)
-    monkeypatch.setattr(model, "evidence", interrupted)
+    monkeypatch.setattr(Predictor, "decide", interrupted)
     with pytest.raises(KeyboardInterrupt):
         wildseg.segment(photos, tmp_path / "out", model=model)
     assert not (tmp_path / "out/panoptic.json").exists()

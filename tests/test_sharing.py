@@ -1,5 +1,7 @@
 """One job's photos in batches, and over several processes."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 import torch
@@ -8,8 +10,11 @@ from toys import read_json, torchrun
 from videos import write_video
 
 import wildseg
-from wildseg.inference.torch_reader import TorchBoxReader
-from wildseg.networks.inputs import full_precision
+from wildseg.runtime.devices import choose_device
+from wildseg.support.processes import Team, join_team
+from wildseg.support.threads import mapped
+from wildseg.training.examples import images_per_process, own_draws
+from wildseg.training.recipe import load_recipe
 
 CUDA = pytest.param(
     "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -26,17 +31,14 @@ def photos(tmp_path, shapes):
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
-def test_batches_of_mixed_sizes_give_the_cpus_single_results(
-    tmp_path, photos, toy_model, monkeypatch, device
-):
-    with full_precision():
-        wildseg.segment(photos, tmp_path / "single", model=toy_model, device="cpu")
-        monkeypatch.setattr(TorchBoxReader, "batch_size", 4)
-        model, batches = wildseg.load(toy_model, device=device), []
-        model.members()[0].reader.trunk.register_forward_pre_hook(
-            lambda _, inputs: batches.append(len(inputs[0]))
-        )
-        wildseg.segment(photos, tmp_path / "batched", model=model)
+def test_batches_of_mixed_sizes_give_the_cpus_single_results(tmp_path, photos, toy_model, float32, device):
+    wildseg.segment(photos, tmp_path / "single", model=toy_model, device="cpu")
+    model, batches = wildseg.load(toy_model, device=device), []
+    trunk = model.predictors[0].runners["trunk"]
+    for runner in model.predictors[0].runners.values():
+        runner.batch_size = 4
+    trunk.module.register_forward_hook(lambda module, inputs, outputs: batches.append(len(outputs["tokens"])))
+    wildseg.segment(photos, tmp_path / "batched", model=model)
     assert batches == [3, 1, 2, 1]
     assert wildseg.evaluate(tmp_path / "single", tmp_path / "batched", resamples=0)["all"].pq > 98
 
@@ -57,3 +59,29 @@ def test_torchrun_shares_photos_and_videos(tmp_path, photos, toy_model):
         assert read_json(shared)["images"] == read_json(alone)["images"]
         assert wildseg.evaluate(alone, shared, resamples=0)["all"].pq > 98
     assert (tmp_path / "shared/.wildseg/journal.jsonl").read_text().count('"name"') == 6
+
+
+def test_a_process_has_its_own_gpu_on_any_thread(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setenv("LOCAL_RANK", "6")
+    assert list(mapped(choose_device, [None, "cuda"])) == [torch.device("cuda:2")] * 2
+
+
+@pytest.mark.parametrize(("processes", "share"), [(1, 16), (3, 6), (5, 4), (8, 2), (32, 1)])
+def test_processes_take_equal_shares_of_a_batch_and_no_image_twice(processes, share):
+    teams = [Team(rank, processes) for rank in range(processes)]
+    assert {images_per_process(load_recipe("video-640", {}), team) for team in teams} == {share}
+    draws = [draw for team in teams for draw in islice(own_draws(tuple(range(99)), 0, 0, team), share)]
+    assert len({index for index, _ in draws}) == processes * share
+
+
+def test_a_process_waits_days_for_one_that_scores_alone(monkeypatch):
+    started = {}
+    for name in ("TORCHELASTIC_RUN_ID", "LOCAL_WORLD_SIZE"):
+        monkeypatch.setenv(name, "1")
+    monkeypatch.setattr("atexit.register", lambda function: None)
+    monkeypatch.setattr(torch.distributed, "init_process_group", lambda _, **options: started.update(options))
+    monkeypatch.setattr(torch.distributed, "get_rank", lambda: 1)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)
+    assert join_team() == Team(1, 2) and started["timeout"].days > 1

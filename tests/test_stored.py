@@ -10,7 +10,6 @@ from toys import read_json
 
 import wildseg
 from wildseg.discovery.catalogue import Catalogue
-from wildseg.networks.inputs import full_precision
 
 
 @pytest.fixture(
@@ -21,10 +20,9 @@ def stored(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # the model names its pretrained parts by relative paths
 
 
-def test_the_model_gives_the_results_that_it_gave(stored):
-    with full_precision():
-        model = wildseg.load("model", device="cpu")
-        wildseg.segment("photos", "again", model=model)
+def test_the_model_gives_the_results_that_it_gave(stored, float32):
+    model = wildseg.load("model", device="cpu")
+    wildseg.segment("photos", "again", model=model)
     assert [c.name for c in model.classes] == ["square", "disc", "sky", "ground", "taught", "unknown"]
     report = wildseg.evaluate("results/panoptic.json", "again", resamples=0)
     assert report["things"].pq > 97 and report["stuff"].pq > 97
@@ -32,7 +30,7 @@ def test_the_model_gives_the_results_that_it_gave(stored):
 
 def test_the_results_open_with_their_scenes_tracks_and_edits(stored):
     catalogue = Catalogue(Path("results"))
-    assert len(catalogue.pictures) == 4 + 3 and catalogue.sightings
+    assert len(catalogue.pictures) == 4 + 3 and catalogue.unknowns
     for picture in catalogue.pictures:
         scene, path = catalogue.scene(picture), picture.results.labels_path(picture.entry["name"])
         assert np.array_equal(scene.ids, np.asarray(Image.open(path)) @ [1, 256, 65536])

@@ -5,7 +5,7 @@ import pytest
 from videos import BLUE, CLASSES, GREEN, RED, ColourModel, changed, picture
 
 from wildseg import PixelProbs, WildsegError
-from wildseg.evidence import UNKNOWN_INDEX, Evidence
+from wildseg.core.evidence import UNKNOWN_INDEX, Evidence
 from wildseg.video.checkpoint import load_key_frame, save_key_frame
 from wildseg.video.motion import MotionMeter, small_grey
 
@@ -84,15 +84,13 @@ def test_probabilities_are_fused_along_the_motion():
     wide, model = picture(size_hw=(96, 260)), ColourModel()
     no_objects = model.evidence(picture()).objects
 
-    def observe(frame, tta):
+    def predict(frame):
         wall = np.zeros((48, 80), np.float32)
         wall[:, : 60 - 4 * model.calls] = 0.4 if model.calls == 5 else 0.95
         model.calls += 1
-        return Evidence(
-            PixelProbs(np.stack([0 * wall, wall, 1 - wall])), no_objects, CLASSES, True
-        ), np.zeros(0, bool)
+        return Evidence(PixelProbs(np.stack([0 * wall, wall, 1 - wall])), no_objects, CLASSES, True)
 
-    model._observe = observe
+    model.predict = predict
     scenes = list(model.stream((wide[:, left : left + 160] for left in range(0, 48, 8)), every_frame=True))
     assert [round(np.count_nonzero(scene.ids) / 96 / 8) for scene in scenes] == [14, 13, 12, 11, 10, 9]
 

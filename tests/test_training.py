@@ -1,4 +1,5 @@
 import itertools
+import os
 import shutil
 import subprocess
 import sys
@@ -11,19 +12,19 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
-from toys import EAGER_EOPSN, read_json, run, save, torchrun, write_json, write_shapes
+from toys import EAGER_EOPSN, build_network, read_json, run, save, torchrun, write_json, write_shapes
 
 import wildseg
 from wildseg import WildsegError
+from wildseg.core.grids import WHOLE, stretch_mask
 from wildseg.datasets.labels import read_labels
-from wildseg.grids import WHOLE, stretch_mask
-from wildseg.openset import losses
-from wildseg.training import mask_teacher
+from wildseg.methods import METHODS, losses
+from wildseg.support.processes import Team
+from wildseg.training import box_masks
 from wildseg.training.corpus import gather_corpus
+from wildseg.training.examples import Examples
 from wildseg.training.feature_cache import FeatureCache
-from wildseg.training.objective import METHODS
 from wildseg.training.recipe import load_recipe
-from wildseg.training.session import make_accelerator
 
 
 def weights(model):
@@ -64,9 +65,9 @@ def test_the_folder_has_the_model_and_its_curves(toy_model):
 def test_the_best_checkpoint_is_kept(tmp_path, shapes, recipe, monkeypatch):
     merits, seen = iter([50.0, 10.0]), []
 
-    def validate(examples, *_):
-        seen.append(examples.reader.network.finder.geometry.weight.clone())
-        return {"merit": next(merits), "images": len(examples.corpus.held_out)}
+    def validate(predictor, images):
+        seen.append(predictor.runners["heads"].module.finder.geometry.weight.clone())
+        return {"merit": next(merits), "images": len(list(images))}
 
     monkeypatch.setattr("wildseg.training.trainer.validate", validate)
     kept = weights(wildseg.train(shapes, tmp_path, recipe=recipe, steps=4))["finder.geometry.weight"]
@@ -161,6 +162,17 @@ def test_the_seed_decides_the_run_and_the_cache_and_workers_do_not(tmp_path, sha
     plain = train("plain")
     assert same_weights(plain, train("live", changes={"cache_gb": 0, "sampling.loader_workers": 1}))
     assert not same_weights(plain, train("other", seed=1))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_loader_workers_hold_no_files_and_no_shared_memory(shapes, recipe):
+    settings = load_recipe(recipe, {"sampling.loader_workers": 4, "sampling.crop": 64})
+    corpus = gather_corpus([shapes], "train", None, settings)
+    examples = Examples(corpus, settings, build_network(settings, corpus.classes), None, torch.device("cpu"))
+    open_files = len(os.listdir("/proc/self/fd"))  # noqa: PTH208
+    held = [example for batch in itertools.islice(examples.batches(0, Team()), 180) for example in batch]
+    assert len(held) == 360 and not any(example.targets.semantic.is_shared() for example in held)
+    assert len(os.listdir("/proc/self/fd")) < open_files + 20  # noqa: PTH208
 
 
 def test_kinds_of_labels_mix_and_an_empty_image_trains(tmp_path, shapes, recipe):
@@ -281,13 +293,13 @@ def test_a_mask_teacher_turns_boxes_into_cached_masks(tmp_path, shapes, recipe, 
                 [[a * 0 + 1, np.minimum(a, i - 0.5), a * 0 - 1] for a, i in zip(alike, inside, strict=True)]
             )
 
-    monkeypatch.setattr(mask_teacher, "SamRefiner", Colours)
+    monkeypatch.setattr(box_masks, "SamRefiner", Colours)
     settings = load_recipe(recipe, {"mask_teacher": "sam", "validation.share": 0})
     boxed, true = (
         gather_corpus([shapes / name], "train", None, settings) for name in ("boxes.json", "instances.json")
     )
     for _ in range(2):
-        taught = mask_teacher.with_taught_masks(boxed, settings, tmp_path, make_accelerator("cpu"))
+        taught = box_masks.with_drawn_masks(boxed, settings, tmp_path, Team(), torch.device("cpu"))
     assert calls == [2] * 40 and boxed.has_only_boxes and not taught.has_only_boxes
     agreement = [
         np.mean(

@@ -2,7 +2,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wildseg.openset.void import Rois, Role, VoidMap, sample_rois
+from wildseg.methods.rois import Rois, Role, VoidMap, sample_rois
 
 
 def right_half_void():

@@ -116,6 +116,14 @@ def save_parts(folder):
     return folder
 
 
+def build_network(recipe, classes, pretrained=True):
+    from wildseg.model.spec import ModelSpec
+
+    return ModelSpec(recipe.network, recipe.method, recipe.thresholds, classes).family.build(
+        pretrained=pretrained
+    )
+
+
 def write_recipe(parts):
     path = parts / "tiny.toml"
     path.write_text(f"""

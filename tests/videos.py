@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from types import SimpleNamespace
 
 import av
@@ -9,8 +10,8 @@ import cv2
 import numpy as np
 
 from wildseg import Category, ClassTable, Model, Objects, PixelProbs
-from wildseg.evidence import UNKNOWN_INDEX, Evidence
-from wildseg.openset.decision import Thresholds
+from wildseg.core.evidence import UNKNOWN_INDEX, Evidence
+from wildseg.core.thresholds import Thresholds
 
 RED, BLUE, GREEN = (255, 0, 0), (0, 0, 255), (0, 255, 0)
 CLASSES = ClassTable.of([Category(1, "red", True), Category(2, "=blue", True), Category(9, "wall", False)])
@@ -31,19 +32,18 @@ def picture(*boxes, size_hw=(96, 160), seed=0):
 class ColourModel(Model):
     """Red and blue boxes are known objects; green ones are unknown. `edit` can change what it finds."""
 
-    batch_size = 1
-
     def __init__(self, edit=lambda call, objects: objects):
         self.classes, self.thresholds = CLASSES, Thresholds(stuff_pixels=0)
         self.calls, self._edit, self.names = 0, edit, []
+        self.stored = []
 
     def fingerprint(self):
         return "colours"
 
-    def evidence(self, photo, tta=False):
-        return self._observe(photo, tta)[0]
+    def ensemble(self, tta, **changes):
+        return SimpleNamespace(predict=self.predict, predict_each=partial(map, self.predict), batch_size=1)
 
-    def _observe(self, frame, tta):
+    def predict(self, frame):
         found, is_thing = [], np.zeros(frame.shape[:2], bool)
         for channel, class_index in ((0, 0), (2, 1), (1, UNKNOWN_INDEX)):
             mask = frame[..., channel].astype(int) - np.delete(frame, channel, axis=2).max(axis=2) > 80
@@ -62,7 +62,7 @@ class ColourModel(Model):
         )
         objects, self.calls = self._edit(self.calls, objects), self.calls + 1
         probs = np.stack([is_thing, ~is_thing, 0 * is_thing]).astype(np.float32)[:, ::2, ::2]
-        return Evidence(PixelProbs(probs), objects, CLASSES, True), objects.scores >= 0.5
+        return Evidence(PixelProbs(probs), objects, CLASSES, True, objects.scores < 0.5)
 
 
 def changed(objects, **columns):

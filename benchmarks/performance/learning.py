@@ -9,6 +9,8 @@ from unittest.mock import patch
 from timing import print_command, print_command_head, print_head, print_row, seconds
 
 import wildseg
+from wildseg.media.images import read_image
+from wildseg.training.feature_cache import FeatureCache
 
 # So that all recipes take the same images, at the same size, one a step.
 COMMON = {
@@ -46,11 +48,9 @@ def median_call(owner: type, name: str, run: Callable[[], object]) -> float:
 
 
 def print_tables(data: Path, scratch: Path) -> None:
-    from wildseg.inference.readers import load_reader
-    from wildseg.inference.store import open_model
-    from wildseg.networks.inputs import choose_device
-    from wildseg.recycling.teacher import Teacher, pseudo_label, teacher_views
+    from wildseg.runtime.devices import choose_device
     from wildseg.training.recipe import load_recipe
+    from wildseg.training.recycling.teacher import Teacher, pseudo_label, teacher_views
     from wildseg.training.trainer import Trainer
 
     coco, photos = data / "coco-instances", sorted((data / "coco-boxes").rglob("*.jpg"))
@@ -84,13 +84,13 @@ def print_tables(data: Path, scratch: Path) -> None:
         options = {"recipe": recipe, "steps": 8, "changes": COMMON, "cache": scratch / "cache"}
         taken = median_call(Trainer, "_step", lambda: wildseg.train(coco, scratch / str(place), **options))  # noqa: B023
         print_row(title, f"{taken:.2f}")
-    model, settings = open_model(scratch / "small"), load_recipe("quick", {}).recycling
-    teacher = Teacher(
-        [(load_reader(model, choose_device("cpu")), model.spec.thresholds)], teacher_views(settings), None
-    )
+    settings = load_recipe("quick", {}).recycling
+    no_cache = FeatureCache(scratch / "no-cache", 0)
+    teacher = Teacher.of([scratch / "small"], teacher_views(settings), "mean", choose_device("cpu"), no_cache)
 
     def label(path: Path) -> None:
-        pseudo_label(teacher.evidence(path, relaxed=True), teacher.thresholds, settings.threshold, (480, 640))
+        evidence = teacher.predict(read_image(path), keeps_doubtful=True)
+        pseudo_label(evidence, teacher.thresholds, settings.threshold, (480, 640))
 
     print_row(
         "Pseudo-labels from one member, in two views",

@@ -3,7 +3,6 @@
 EoMT and Mask2Former have random weights, which take the network as long as trained ones.
 """
 
-import io
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -81,20 +80,24 @@ def _outputs(classes: torch.Tensor, masks: torch.Tensor) -> object:
 
 
 def _compiled(model: torch.nn.Module) -> Callable:
-    from wildseg.engine.runtime import CompiledGraph
+    from wildseg.runtime.cache import compiled_runners
+    from wildseg.runtime.graph import Graph, Input, Weights
 
     class Logits(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
             self.model = model
 
-        def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        def forward(self, pixels: torch.Tensor) -> dict[str, torch.Tensor]:
             outputs = self.model(pixels)
-            return outputs.class_queries_logits, outputs.masks_queries_logits
+            return {"classes": outputs.class_queries_logits, "masks": outputs.masks_queries_logits}
 
-    torch.onnx.export(Logits().eval(), (torch.zeros(1, 3, 640, 640),), file := io.BytesIO(), dynamo=False)
-    graph = CompiledGraph.from_onnx("trunk", file.getvalue())  # at the precision of wildseg's own trunk
-    return lambda pixel_values, **_: _outputs(*map(torch.from_numpy, graph(pixel_values.numpy())))
+    inputs = {"pixels": Input(example=torch.zeros(1, 3, 640, 640).numpy())}
+    graph = Graph("eomt", Weights(Logits), inputs, ("classes", "masks"), precision="bfloat16")  # as our trunk
+    runner = compiled_runners([graph])["eomt"]
+    return lambda pixel_values, **_: _outputs(
+        *map(torch.from_numpy, runner({"pixels": pixel_values}).values())
+    )
 
 
 if __name__ == "__main__":

@@ -11,8 +11,10 @@ from PIL import Image
 from timing import command, print_head, print_row, python, seconds
 
 import wildseg
-from wildseg.engine.onnx_export import export_graphs
 from wildseg.media.clips import open_clip
+from wildseg.model.loading import stored_graphs
+from wildseg.runtime.graph import Graph, Runner, Values
+from wildseg.runtime.onnx_export import export_graphs
 
 WARM_UP, TIMED = 2, 10
 
@@ -21,18 +23,23 @@ def on_onnx_runtime() -> wildseg.Model:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    def graph(onnx: bytes) -> object:
-        options = onnxruntime.SessionOptions()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the graphs take turns
-        session = onnxruntime.InferenceSession(onnx, options)
-        names = [each.name for each in session.get_inputs()]
-        return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=False)))
+    class OnnxRunner(Runner):
+        def __init__(self, graph: Graph, onnx: bytes) -> None:
+            options = onnxruntime.SessionOptions()
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the graphs take turns
+            self.graph = graph
+            self.session = onnxruntime.InferenceSession(onnx, options)
+
+        def __call__(self, values: Values) -> dict:
+            outputs = self.session.run(
+                None, {each.name: values[each.name] for each in self.session.get_inputs()}
+            )
+            return dict(zip(self.graph.outputs, outputs, strict=True))
 
     model = wildseg.load(device="cpu")
-    member = model.members()[0]
-    names = member.reader.graphs.keys() - {"describer"}
-    graphs = {name: graph(onnx) for name, onnx in export_graphs(model.stored[0], names)}
-    model.members()[0] = replace(member, reader=replace(member.reader, graphs=graphs))
+    exported = export_graphs(stored_graphs(model.stored[0]), model.predictors[0].runners)
+    runners = {graph.name: OnnxRunner(graph, onnx) for graph, onnx in exported}
+    model.predictors[0] = replace(model.predictors[0], runners=runners)
     return model
 
 

@@ -78,6 +78,5 @@ def print_tables(data: Path, scratch: Path) -> None:
     for name, scorer in scorers.items():
         scorer(*pairs[10])
         print_row(name, *(f"{seconds(scorer, *pair):.2f}" for pair in pairs.values()))
-    import torchmetrics.detection  # noqa: F401  # not timed
 
     print_row("torchmetrics", f"{seconds(with_torchmetrics, *pairs[10]):.2f}", "", "")

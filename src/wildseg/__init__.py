@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Any
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from wildseg.classes import Category, ClassTable
+    from wildseg.core.classes import Category, ClassTable
+    from wildseg.core.evidence import Objects, PixelProbs
+    from wildseg.core.scene import Scene
+    from wildseg.core.segment import Segment
     from wildseg.datasets.checking import check
     from wildseg.discovery.discover import discover
     from wildseg.discovery.review import review
     from wildseg.discovery.teach import teach
-    from wildseg.engine.export import export
-    from wildseg.errors import WildsegError
-    from wildseg.evidence import Objects, PixelProbs
     from wildseg.metrics.evaluation import evaluate
-    from wildseg.recycling.run import recycle
-    from wildseg.scene import Scene, Segment
+    from wildseg.model.export import export
+    from wildseg.model.model import Model, download, load
     from wildseg.segmenting.ensembling import ensemble
-    from wildseg.segmenting.model import Model, download, load
     from wildseg.segmenting.run import segment
+    from wildseg.support.errors import WildsegError
+    from wildseg.training.recycling.run import recycle
     from wildseg.training.run import train
 
 __version__ = "0.1.0"
@@ -33,22 +34,22 @@ __all__ = [
 
 # Imported on first use, because torch takes seconds.
 _MODULES = {
-    "Category": "classes",
-    "ClassTable": "classes",
-    "Model": "segmenting.model",
-    "Objects": "evidence",
-    "PixelProbs": "evidence",
-    "Scene": "scene",
-    "Segment": "scene",
-    "WildsegError": "errors",
+    "Category": "core.classes",
+    "ClassTable": "core.classes",
+    "Model": "model.model",
+    "Objects": "core.evidence",
+    "PixelProbs": "core.evidence",
+    "Scene": "core.scene",
+    "Segment": "core.scene",
+    "WildsegError": "support.errors",
     "check": "datasets.checking",
     "discover": "discovery.discover",
-    "download": "segmenting.model",
-    "export": "engine.export",
+    "download": "model.model",
+    "export": "model.export",
     "ensemble": "segmenting.ensembling",
     "evaluate": "metrics.evaluation",
-    "load": "segmenting.model",
-    "recycle": "recycling.run",
+    "load": "model.model",
+    "recycle": "training.recycling.run",
     "review": "discovery.review",
     "teach": "discovery.teach",
     "segment": "segmenting.run",

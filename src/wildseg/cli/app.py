@@ -10,8 +10,8 @@ from typer import Option
 
 import wildseg
 from wildseg.cli import discovering, learning, segmenting
-from wildseg.errors import WildsegError, reason
-from wildseg.progress import console, printable
+from wildseg.support.errors import WildsegError, reason
+from wildseg.support.progress import console, printable
 
 app = typer.Typer(
     help="Label every pixel of a photo or video as a known object, background stuff, or an unknown object.",
@@ -56,7 +56,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a class name's letters
     log = logging.getLogger("wildseg")
-    log.handlers, log.propagate = [_ConsoleHandler()], False
+    log.handlers = [_ConsoleHandler()]
+    log.propagate = False
     log.setLevel(logging.INFO)
     try:
         app(prog_name="wildseg")

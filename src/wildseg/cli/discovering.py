@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 import wildseg
 from wildseg.cli.options import Results, RunModel
-from wildseg.errors import WildsegError, reason
-from wildseg.progress import printable
+from wildseg.support.errors import WildsegError, reason
+from wildseg.support.progress import printable
 
 
 def discover(results: Results, model: RunModel = None) -> None:

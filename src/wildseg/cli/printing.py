@@ -7,14 +7,14 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from wildseg.progress import printable
+from wildseg.support.progress import printable
 
 if TYPE_CHECKING:
     from wildseg.datasets.checking import DataReport
     from wildseg.discovery.discover import Discovered
     from wildseg.metrics.report import Interval, Report, Score
-    from wildseg.recycling.ledger import Recycled
     from wildseg.segmenting.summary import Summary
+    from wildseg.training.recycling.ledger import Recycled
 
 _LISTED_NAMES = 8
 _LISTED_GROUPS = 15
@@ -136,7 +136,8 @@ def print_groups(found: Discovered) -> None:
 def print_data_report(report: DataReport) -> None:
     table = _table("class", "id", "kind", "images", "instances", "pixels", "share")
     for name, count in report.classes.items():
-        kind, share = "thing" if count.isthing else "stuff", f"{count.pixels / max(report.pixels, 1):.2%}"
+        kind = "thing" if count.isthing else "stuff"
+        share = f"{count.pixels / max(report.pixels, 1):.2%}"
         table.add_row(
             printable(name),
             str(count.id),

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import wildseg
 from wildseg.cli.options import DataSplit, Device, EnsembleMode, Format, OneModel
-from wildseg.progress import printable
+from wildseg.support.progress import printable
 
 
 def segment(

@@ -1,1 +1,1 @@
-"""Labelled data and results on disk."""
+"""Labelled data, in the layouts that people keep it in."""

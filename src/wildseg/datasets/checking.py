@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from wildseg.core.scene import VOID_ID
+from wildseg.datasets.hidden import HiddenSpec, parse_hidden
 from wildseg.datasets.labels import IGNORED_ID, Labels, check_same_size, read_labels
 from wildseg.datasets.layouts import open_dataset
-from wildseg.datasets.splits import SplitSpec, parse_split
-from wildseg.errors import WildsegError
-from wildseg.files import PathLike
 from wildseg.media.contact_sheet import TILE_SIDE, save_contact_sheet
 from wildseg.media.images import read_image
-from wildseg.progress import progress_bar
-from wildseg.scene import VOID_ID
+from wildseg.support.errors import WildsegError
+from wildseg.support.files import PathLike
+from wildseg.support.progress import progress_bar
 
 _TILES = 24
 
@@ -49,19 +49,24 @@ class DataReport:
 
 
 def check(
-    data: PathLike, *, split: str = "train", unknown: SplitSpec = None, sheet: PathLike | None = None
+    data: PathLike, *, split: str = "train", unknown: HiddenSpec = None, sheet: PathLike | None = None
 ) -> DataReport:
     """Read every image and label as `train` would. `sheet` is where to save a contact sheet."""
     dataset = open_dataset(data, split)
     if unknown is not None:
-        dataset = parse_split(unknown, dataset.classes).apply(dataset)
+        dataset = parse_hidden(unknown, dataset.classes).apply(dataset)
     shown = set(np.linspace(0, len(dataset.samples) - 1, _TILES).round().tolist()) if sheet else set()
     kinds, images, instances, pixels = (Counter[str]() for _ in range(4))
-    faults, tiles, all_pixels, void_pixels, ignored_pixels = [], [], 0, 0, 0
+    faults = []
+    tiles = []
+    all_pixels = 0
+    void_pixels = 0
+    ignored_pixels = 0
     with progress_bar() as bar:
         for place, sample in enumerate(bar.track(dataset.samples, description="Checking")):
             try:
-                image, labels = read_image(sample.image_path), read_labels(sample)
+                image = read_image(sample.image_path)
+                labels = read_labels(sample)
                 check_same_size(sample, labels, image.shape[:2])
             except WildsegError as error:
                 faults.append(str(error))

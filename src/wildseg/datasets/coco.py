@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from wildseg.classes import Category, ClassTable
+from wildseg.core.classes import Category, ClassTable
 from wildseg.datasets.samples import Annotation, Dataset, Sample
-from wildseg.errors import WildsegError, reason
-from wildseg.files import is_plain_name, read_json
+from wildseg.support.errors import WildsegError, reason
+from wildseg.support.files import is_plain_name, read_json
 
 
 def read_coco(path: Path, *, fallback_classes: ClassTable | None = None) -> Dataset:
@@ -33,7 +33,8 @@ def read_coco(path: Path, *, fallback_classes: ClassTable | None = None) -> Data
 
 def _flattened_videos(content: dict[str, Any]) -> dict[str, Any]:
     """VIPSeg's JSON lists frames within videos; their files lie in a folder for each video."""
-    images, annotations = [], []
+    images = []
+    annotations = []
     frames = {video["video_id"]: video["images"] for video in content.get("videos", [])}
     for video in content["annotations"]:
         name = str(video["video_id"])
@@ -72,7 +73,8 @@ def _read_panoptic(path: Path, content: dict[str, Any]) -> Dataset:
         annotations = tuple(_annotation(info, int(info["id"]), categories) for info in entry["segments_info"])
         if len({annotation.id for annotation in annotations if annotation.id > 0}) != len(annotations):
             raise WildsegError(f"the segment ids of image {image_id} are not positive and distinct")
-        image_path, png_path = _file_in(image_folder, image), _file_in(png_folder, entry)
+        image_path = _file_in(image_folder, image)
+        png_path = _file_in(png_folder, entry)
         # A video's results mark their key frames, and lie in a folder of the video's name.
         video = image.get("video", path.resolve().parent.name if "key_frame" in image else None)
         if video is not None and not (isinstance(video, str) and is_plain_name(video)):
@@ -117,7 +119,8 @@ def _categories(content: dict[str, Any], annotations: Iterable[dict[str, Any]]) 
 
 
 def _annotation(entry: dict[str, Any], number: int, categories: dict[int, Category]) -> Annotation:
-    category, iscrowd = categories[int(entry["category_id"])], bool(int(entry.get("iscrowd") or 0))
+    category = categories[int(entry["category_id"])]
+    iscrowd = bool(int(entry.get("iscrowd") or 0))
     return Annotation(category, number, iscrowd, entry.get("bbox") or None, entry.get("segmentation") or None)
 
 

@@ -6,13 +6,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from wildseg.errors import WildsegError
-from wildseg.files import write_bytes
-from wildseg.id_maps import distinct, renumber
+from wildseg.core.id_maps import distinct, renumber
 from wildseg.media.images import open_image
+from wildseg.support.errors import WildsegError
+from wildseg.support.files import write_bytes
 
 # What `read_class_mask` gives where a pixel has no class.
-VOID, IGNORED = -2, -1
+UNLABELLED = -2
+IGNORED = -1
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def write_png(path: Path, pixels: np.ndarray) -> None:
 
 
 def read_class_mask(path: Path, legend: Legend) -> np.ndarray:
-    """(H, W) int32: a value of the legend, VOID or IGNORED. Palette indices are never turned to grey."""
+    """(H, W) int32: a value of the legend, UNLABELLED or IGNORED. Palette indices stay as they are."""
     with open_image(path) as image:
         if image.format == "JPEG":
             raise WildsegError(f"{path}: JPEG compression changes a mask's values; save masks as PNG")
@@ -54,7 +55,9 @@ def read_class_mask(path: Path, legend: Legend) -> np.ndarray:
     keys = _packed(pixels) if by_colour else (pixels if is_plain else pixels[..., 0]).astype(np.int32)
     listed = legend.value_of_colour if by_colour else {value: value for value in legend.values}
     meanings = (
-        listed if legend.ignores_the_rest else {0: VOID, 0xFFFFFF if by_colour else 255: IGNORED} | listed
+        listed
+        if legend.ignores_the_rest
+        else {0: UNLABELLED, 0xFFFFFF if by_colour else 255: IGNORED} | listed
     )
     present = distinct(keys)
     for stray in () if legend.ignores_the_rest else sorted(set(present) - meanings.keys()):

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from wildseg.core.id_maps import distinct
+from wildseg.core.scene import VOID_ID, Scene
+from wildseg.core.segment import Segment, measure
 from wildseg.datasets.label_images import IGNORED, read_class_mask, read_ids
 from wildseg.datasets.samples import Annotation, Sample
-from wildseg.errors import WildsegError, reason
-from wildseg.id_maps import distinct
 from wildseg.media.images import check_size, upright_size_hw
-from wildseg.scene import VOID_ID, Scene, Segment, measure
+from wildseg.support.errors import WildsegError, reason
 
 IGNORED_ID = -1  # in a true id map: scored like void, but never trained on
 _WHITE = 0xFFFFFF  # what IGNORED_ID becomes in a PNG
@@ -28,7 +29,8 @@ class Labels:
 
     def resized(self, size_hw: tuple[int, int]) -> Labels:
         """Boxes are scaled and not measured again, so that they keep their precision."""
-        (height, width), ids = size_hw, self.scene.ids
+        height, width = size_hw
+        ids = self.scene.ids
         across, down = width / ids.shape[1], height / ids.shape[0]
         segments = tuple(
             replace(s, bbox=(s.bbox[0] * across, s.bbox[1] * down, s.bbox[2] * across, s.bbox[3] * down))
@@ -65,7 +67,8 @@ def read_labels(sample: Sample) -> Labels:
 
 
 def check_same_size(sample: Sample, labels: Labels, image_hw: tuple[int, ...]) -> None:
-    (height, width), (label_height, label_width) = image_hw, labels.scene.ids.shape
+    height, width = image_hw
+    label_height, label_width = labels.scene.ids.shape
     if (height, width) != (label_height, label_width):
         raise WildsegError(
             f"{sample.image_path} is {width}x{height} when upright, "
@@ -97,7 +100,8 @@ def _split_class_mask(sample: Sample) -> Scene:
     for annotation in sample.annotations:
         if annotation.id in present:
             inside = values == annotation.id
-            count, regions = 2, inside.view(np.uint8)
+            count = 2
+            regions = inside.view(np.uint8)
             if annotation.category.isthing:
                 count, regions = cv2.connectedComponents(regions)
             np.add(regions, len(segments), out=ids, where=inside, dtype=np.int32)
@@ -110,7 +114,8 @@ def _split_class_mask(sample: Sample) -> Scene:
 def _split_track_mask(sample: Sample) -> Scene:
     """An object's value is its id throughout the video."""
     assert sample.legend
-    ids, categories = read_ids(sample.label_path), {a.id: a.category for a in sample.annotations}
+    ids = read_ids(sample.label_path)
+    categories = {a.id: a.category for a in sample.annotations}
     segments = {}
     for value in filter(None, distinct(ids)):
         number = value if value <= VIPSEG_CLASSES else value // 100
@@ -128,7 +133,8 @@ def _split_track_mask(sample: Sample) -> Scene:
 def _paint_instances(sample: Sample) -> Labels:
     height, width = sample.size_hw or upright_size_hw(sample.image_path)
     check_size(f"{sample.label_path}: image {sample.image_id}", width, height)
-    patches, boxed_ids = [], set()
+    patches = []
+    boxed_ids = set()
     # Numbered by order, so that a deleted annotation leaves no gap.
     for number, annotation in enumerate(sample.annotations, 1):
         try:

@@ -3,17 +3,18 @@
 import re
 from pathlib import Path
 
-from wildseg.classes import Category
+from wildseg.core.classes import Category
 from wildseg.datasets import vipseg, vspw
 from wildseg.datasets.coco import read_coco
 from wildseg.datasets.mask_folders import ADE20K_CLASS_FILE, CLASS_FILE, MASK_FOLDER_NAMES, read_mask_folders
 from wildseg.datasets.samples import Dataset, joined
-from wildseg.errors import WildsegError
-from wildseg.files import PathLike, visible_entries
+from wildseg.support.errors import WildsegError
+from wildseg.support.files import PathLike, visible_entries
 
 # COCO's other annotation files, and files of wildseg's own, lie beside the ones that hold segments.
 _NOT_SEGMENTS = ("captions", "person_keypoints", "image_info", "stuff", "classes", "notes")
-NORMAL, ANOMALY = Category(0, "normal", isthing=False), Category(1, "anomaly", isthing=False)
+NORMAL = Category(0, "normal", isthing=False)
+ANOMALY = Category(1, "anomaly", isthing=False)
 _ROOT_MARKS = (
     "annotations/panoptic*.json",
     "annotations/instances*.json",

@@ -4,12 +4,12 @@ import csv
 from collections import Counter
 from pathlib import Path
 
-from wildseg.classes import Category, ClassTable
+from wildseg.core.classes import Category, ClassTable
 from wildseg.datasets.label_images import Legend
 from wildseg.datasets.samples import Annotation, Dataset, Sample
-from wildseg.errors import WildsegError, reason
-from wildseg.files import read_json
 from wildseg.media.folders import find_images
+from wildseg.support.errors import WildsegError, reason
+from wildseg.support.files import read_json
 
 CLASS_FILE = "classes.json"
 ADE20K_CLASS_FILE = "objectInfo150.txt"
@@ -30,7 +30,8 @@ def read_mask_folders(
     legend = Legend(frozenset(category.id for category in categories), value_of_colour)
     samples = []
     for path, stem in images.items():
-        mask, tags = masks.get(stem, mask_folder / f"{stem}.png"), {"file_name": f"{stem}{path.suffix}"}
+        mask = masks.get(stem, mask_folder / f"{stem}.png")
+        tags = {"file_name": f"{stem}{path.suffix}"}
         samples.append(Sample(stem.as_posix(), path, "classes", mask, annotations, None, tags, legend))
     return Dataset(root, ClassTable.of(categories), tuple(samples))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from wildseg.classes import Category, ClassTable
+from wildseg.core.classes import Category, ClassTable
 from wildseg.datasets.label_images import Legend
 
 # panoptic: ids in a PNG. instances: a polygon, RLE or only a box for each object. classes: values in a PNG.

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from wildseg.classes import Category, ClassTable
+from wildseg.core.classes import Category, ClassTable
 from wildseg.datasets.label_images import Legend
 from wildseg.datasets.samples import Annotation, Dataset, Sample
 from wildseg.datasets.vspw import frame_samples, read_video_names
-from wildseg.errors import WildsegError, reason
-from wildseg.files import read_json
+from wildseg.support.errors import WildsegError, reason
+from wildseg.support.files import read_json
 
 MASK_FOLDER = "panomasks"
 _CLASS_FILE = "panoVIPSeg_categories.json"

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from wildseg.classes import Category, ClassTable, tidy_name
+from wildseg.core.classes import Category, ClassTable, tidy_name
 from wildseg.datasets.label_images import Legend
 from wildseg.datasets.samples import Annotation, Dataset, LabelFormat, Sample
-from wildseg.errors import WildsegError, reason, unknown_name
-from wildseg.files import is_plain_name, read_json
 from wildseg.media.folders import find_images
+from wildseg.support.errors import WildsegError, reason, unknown_name
+from wildseg.support.files import is_plain_name, read_json
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,8 @@ def frame_samples(
         if not frame.stat().st_size:  # VSPW itself ships a few
             log.warning("%s: passed over, since the file is empty", frame)
             continue
-        mask, tags = mask_folder / f"{frame.stem}.png", {"file_name": f"{video}/{frame.name}"}
+        mask = mask_folder / f"{frame.stem}.png"
+        tags = {"file_name": f"{video}/{frame.name}"}
         yield Sample(
             f"{video}/{frame.stem}", frame, label_format, mask, annotations, None, tags, legend, video
         )

@@ -5,15 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from wildseg.classes import Category, ClassTable
-from wildseg.datasets.origins import read_origins
-from wildseg.datasets.results import RESULTS_FILE, Entry, PanopticFolder, result_files
-from wildseg.datasets.track_table import TrackTable
-from wildseg.errors import WildsegError, reason
-from wildseg.files import read_json
-from wildseg.inference.store import DEFAULT_MODEL
+from wildseg.core.classes import Category, ClassTable
+from wildseg.core.scene import Scene
 from wildseg.media.images import read_image
-from wildseg.scene import Scene
+from wildseg.model.store import DEFAULT_MODEL
+from wildseg.results.folders import RESULTS_FILE, PanopticFolder, result_files
+from wildseg.results.journal import Entry
+from wildseg.results.origins import read_origins
+from wildseg.results.tracks import TrackTable
+from wildseg.support.errors import WildsegError, reason
+from wildseg.support.files import read_json
 
 _SMALL_AREA = 48 * 48
 
@@ -36,7 +37,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class UnknownObject:
     """An unknown object; of a track, its best frame."""
 
     key: str
@@ -49,9 +50,10 @@ class Sighting:
 
 class Catalogue:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.origins = folder, read_origins(folder)
+        self.folder = folder
+        self.origins = read_origins(folder)
         self.pictures: list[Picture] = []
-        self.sightings: dict[str, Sighting] = {}
+        self.unknowns: dict[str, UnknownObject] = {}
         if not (listings := result_files(folder)):
             raise WildsegError(f"{folder}: has no {RESULTS_FILE}; name the --out of a finished `segment` run")
         for listing in listings:
@@ -73,7 +75,7 @@ class Catalogue:
         return replace(scene, image=self._source_image(picture), time=picture.entry["image"].get("time"))
 
     def crop(self, key: str) -> np.ndarray:
-        return read_image(self.checked(self.sightings[key].crop_path))
+        return read_image(self.checked(self.unknowns[key].crop_path))
 
     def checked(self, path: Path) -> Path:
         """Neither a name in the JSON nor a link may lead out of the results."""
@@ -93,10 +95,12 @@ class Catalogue:
     def _add(self, listing: Path) -> None:
         content = read_json(listing)
         classes = ClassTable.of(Category.from_coco(entry, isthing=True) for entry in content["categories"])
-        results, tracks = PanopticFolder(listing.parent, classes), TrackTable(classes)
+        results = PanopticFolder(listing.parent, classes)
+        tracks = TrackTable(classes)
         places = {}
         for image, annotation in zip(content["images"], content["annotations"], strict=True):
-            name, segments = annotation["file_name"].removesuffix(".png"), annotation["segments_info"]
+            name = annotation["file_name"].removesuffix(".png")
+            segments = annotation["segments_info"]
             entry = {
                 "name": name,
                 "size_hw": (image["height"], image["width"]),
@@ -112,18 +116,18 @@ class Catalogue:
                 continue
             for info in segments:
                 if classes.by_id[info["category_id"]].is_unknown:
-                    self._add_sighting(
+                    self._add_unknown(
                         places[name], info["id"], info["score"], results.crop_path(name, info["id"])
                     )
         for id, track in tracks.rows.items():
             if track.category.is_unknown:
-                self._add_sighting(places[track.best_frame], id, track.score, results.crop_path(None, id))
+                self._add_unknown(places[track.best_frame], id, track.score, results.crop_path(None, id))
 
-    def _add_sighting(self, place: int, segment_id: int, score: float, crop_path: Path) -> None:
+    def _add_unknown(self, place: int, segment_id: int, score: float, crop_path: Path) -> None:
         key = self.pictures[place].object_key(segment_id)
         box = next(
             info["bbox"] for info in self.pictures[place].entry["segments"] if info["id"] == segment_id
         )
-        self.sightings[key] = Sighting(
+        self.unknowns[key] = UnknownObject(
             key, place, segment_id, score, crop_path, box[2] * box[3] < _SMALL_AREA
         )

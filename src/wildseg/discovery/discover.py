@@ -10,15 +10,16 @@ import numpy as np
 from PIL import Image
 
 from wildseg.discovery.catalogue import Catalogue
+from wildseg.discovery.embeddings import embed_unknowns
 from wildseg.discovery.grouping import group_embeddings
 from wildseg.discovery.groups import Group, Groups, groups_path, mean_score, read_groups, write_groups
-from wildseg.discovery.looks import embed_sightings
-from wildseg.files import PathLike
-from wildseg.jobs import STATE_FOLDER, exclusive
 from wildseg.media.contact_sheet import save_rows
-from wildseg.segmenting.model import Model
+from wildseg.model.model import Model
+from wildseg.support.files import PathLike
+from wildseg.support.jobs import STATE_FOLDER, exclusive
 
-_SHEET_ROWS, _SHEET_COLUMNS = 30, 10
+_SHEET_ROWS = 30
+_SHEET_COLUMNS = 10
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,11 @@ def regrouped(catalogue: Catalogue, model: Model) -> Groups:
     earlier = read_groups(catalogue)
     edited = [group for group in earlier.groups if group.is_edited]
     placed = {*earlier.strays, *(key for group in earlier.groups for key in group.objects)}
-    if placed >= catalogue.sightings.keys() and groups_path(catalogue.folder).exists():
+    if placed >= catalogue.unknowns.keys() and groups_path(catalogue.folder).exists():
         return earlier
     fixed = {*earlier.strays, *(key for group in edited for key in group.objects)}
-    keys = [key for key in catalogue.sightings if key not in fixed]
-    found = _ranked(catalogue, keys, embed_sightings(catalogue, keys, model)) if keys else []
+    keys = [key for key in catalogue.unknowns if key not in fixed]
+    found = _ranked(catalogue, keys, embed_unknowns(catalogue, keys, model)) if keys else []
     first_id = max((group.id for group in edited), default=0) + 1
     groups = replace(
         earlier, groups=(*edited, *(Group(id, objects) for id, objects in enumerate(found, first_id)))
@@ -71,21 +72,24 @@ def regrouped(catalogue: Catalogue, model: Model) -> Groups:
     return groups
 
 
-def _ranked(catalogue: Catalogue, keys: list[str], looks: np.ndarray) -> list[tuple[str, ...]]:
+def _ranked(catalogue: Catalogue, keys: list[str], embeddings: np.ndarray) -> list[tuple[str, ...]]:
     """Groups by summed score, in which a small object counts half. Each has its most typical object first."""
     members = defaultdict(list)
     for place, number in enumerate(
-        group_embeddings(looks, np.array([catalogue.sightings[key].is_small for key in keys])).tolist()
+        group_embeddings(embeddings, np.array([catalogue.unknowns[key].is_small for key in keys])).tolist()
     ):
         members[number].append(place)
     groups = [
-        tuple(keys[places[n]] for n in np.argsort(-looks[places] @ looks[places].sum(axis=0), kind="stable"))
+        tuple(
+            keys[places[n]]
+            for n in np.argsort(-embeddings[places] @ embeddings[places].sum(axis=0), kind="stable")
+        )
         for places in members.values()
     ]
     return sorted(
         groups,
         key=lambda objects: (
-            -sum(s.score / (1 + s.is_small) for s in map(catalogue.sightings.__getitem__, objects))
+            -sum(s.score / (1 + s.is_small) for s in map(catalogue.unknowns.__getitem__, objects))
         ),
     )
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from wildseg.classes import checked_name
+from wildseg.core.classes import checked_name
 from wildseg.discovery.catalogue import Catalogue
-from wildseg.errors import WildsegError, reason
-from wildseg.files import read_versioned, write_json
+from wildseg.support.errors import WildsegError, reason
+from wildseg.support.files import read_versioned, write_json
 
 FORMAT_VERSION = 1
 DISCOVERY_FOLDER = "discovery"
@@ -17,7 +17,7 @@ DISCOVERY_FOLDER = "discovery"
 @dataclass(frozen=True)
 class Group:
     id: int
-    objects: tuple[str, ...]  # keys of sightings, the most typical first
+    objects: tuple[str, ...]  # keys of unknowns, the most typical first
     name: str | None = None
     is_edited: bool = False  # `discover` then leaves it as it is
 
@@ -78,7 +78,7 @@ def read_groups(catalogue: Catalogue) -> Groups:
         groups = (
             Group(
                 int(g["id"]),
-                tuple(o["key"] for o in g["objects"] if o["key"] in catalogue.sightings),
+                tuple(o["key"] for o in g["objects"] if o["key"] in catalogue.unknowns),
                 g["name"],
                 g["is_edited"],
             )
@@ -108,17 +108,17 @@ def write_groups(catalogue: Catalogue, groups: Groups) -> None:
 
 
 def mean_score(catalogue: Catalogue, group: Group) -> float:
-    return round(sum(catalogue.sightings[key].score for key in group.objects) / len(group.objects), 4)
+    return round(sum(catalogue.unknowns[key].score for key in group.objects) / len(group.objects), 4)
 
 
 def _described(catalogue: Catalogue, key: str) -> dict[str, Any]:
-    sighting = catalogue.sightings[key]
-    picture = catalogue.pictures[sighting.picture]
+    unknown = catalogue.unknowns[key]
+    picture = catalogue.pictures[unknown.picture]
     return {
         "key": key,
         "video": picture.video,
         "image_id": picture.entry["image"]["id"],
         "file_name": picture.entry["image"]["file_name"],
-        "segment_id": sighting.segment_id,
-        "score": sighting.score,
+        "segment_id": unknown.segment_id,
+        "score": unknown.score,
     }

@@ -7,12 +7,12 @@ from typing import Any
 
 from PIL import Image
 
-from wildseg.classes import Category
+from wildseg.core.classes import Category
 from wildseg.datasets.labels import encoded_mask
 from wildseg.discovery.catalogue import Catalogue, Picture
-from wildseg.errors import WildsegError
-from wildseg.files import write_json
 from wildseg.media.images import save_image
+from wildseg.support.errors import WildsegError
+from wildseg.support.files import write_json
 
 _FRAME_SECONDS = 1.0
 
@@ -35,7 +35,8 @@ def write_labels(catalogue: Catalogue, names: Mapping[str, str], out: Path) -> t
         if scene.image is None:
             gone += 1
             continue
-        (height, width), file_name = scene.ids.shape, f"{picture.name}.jpg"
+        height, width = scene.ids.shape
+        file_name = f"{picture.name}.jpg"
         # Upright, as its labels are.
         save_image(
             catalogue.checked(out / "images/default" / file_name),
@@ -70,7 +71,8 @@ def write_labels(catalogue: Catalogue, names: Mapping[str, str], out: Path) -> t
 
 def _sampled(catalogue: Catalogue) -> Iterator[Picture]:
     """Every photo; of a video, a key frame each second, and the best frame of each unknown track."""
-    best, last = {sighting.picture for sighting in catalogue.sightings.values()}, (None, -math.inf)
+    best = {unknown.picture for unknown in catalogue.unknowns.values()}
+    last = (None, -math.inf)
     for place, picture in enumerate(catalogue.pictures):
         image = picture.entry["image"]
         is_due = not picture.video or (

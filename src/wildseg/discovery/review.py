@@ -1,6 +1,7 @@
 """`review`: the page, served to this machine only."""
 
 import logging
+import mimetypes
 import tempfile
 import webbrowser
 from collections.abc import Callable
@@ -14,10 +15,10 @@ from werkzeug.exceptions import HTTPException
 from wildseg.discovery.discover import opened
 from wildseg.discovery.groups import Groups
 from wildseg.discovery.workbench import Workbench
-from wildseg.errors import WildsegError, reason
-from wildseg.files import PathLike
 from wildseg.media.images import HEIC_SUFFIXES
-from wildseg.segmenting.model import Model
+from wildseg.model.model import Model
+from wildseg.support.errors import WildsegError, reason
+from wildseg.support.files import PathLike
 
 _MAX_UPLOAD_BYTES = 200 * 2**20
 _HEADERS = {
@@ -52,12 +53,16 @@ def review(
 
 
 def make_app(bench: Workbench) -> Flask:
+    mimetypes.add_type(
+        "text/javascript", ".js"
+    )  # Windows may list it as plain text, which browsers will not run
     app = Flask(__name__, static_folder="page", static_url_path="/page")
     app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]  # any other name is a site that points at us
 
     @app.before_request
     def refuse_other_sites() -> None:
-        own, is_reading = f"http://{request.host}", request.method in ("GET", "HEAD")
+        own = f"http://{request.host}"
+        is_reading = request.method in ("GET", "HEAD")
         if request.headers.get("Origin", own if is_reading else None) != own:
             abort(403, "only the review page itself may ask this")
 
@@ -93,9 +98,9 @@ def make_app(bench: Workbench) -> Flask:
 
     @app.get("/crops/<int:number>")
     def crop(number: int) -> Response:
-        if number >= len(bench.sightings):
+        if number >= len(bench.unknowns):
             abort(404)
-        return send_file(bench.catalogue.checked(bench.sightings[number].crop_path).resolve(), "image/jpeg")
+        return send_file(bench.catalogue.checked(bench.unknowns[number].crop_path).resolve(), "image/jpeg")
 
     @app.post("/api/groups/<int:id>/<any(name, remove, merge):action>")
     def edit(id: int, action: str) -> dict[str, Any]:
@@ -130,6 +135,6 @@ def _change(bench: Workbench, id: int, action: str, value: Any) -> Callable[[Gro
         return lambda groups: groups.named(id, value)
     if action == "merge" and isinstance(value, int):
         return lambda groups: groups.merged(id, value)
-    if action == "remove" and isinstance(value, int) and 0 <= value < len(bench.sightings):
-        return lambda groups: groups.without(id, {bench.sightings[value].key})
+    if action == "remove" and isinstance(value, int) and 0 <= value < len(bench.unknowns):
+        return lambda groups: groups.without(id, {bench.unknowns[value].key})
     abort(400, f"not a valid request to {action}")

@@ -10,18 +10,20 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from wildseg.classes import Category, checked_name
+from wildseg.core.classes import Category, checked_name
+from wildseg.core.scene import Scene
+from wildseg.core.segment import Segment
 from wildseg.discovery.catalogue import Catalogue
 from wildseg.discovery.groups import read_groups
-from wildseg.errors import WildsegError
-from wildseg.files import PathLike, atomic, digest
-from wildseg.inference.store import DEFAULT_MODEL, WEIGHTS_FILE, write_exemplars, write_spec
-from wildseg.jobs import claim
 from wildseg.media.crops import crop, squared
 from wildseg.media.images import ImageSource, as_mask, read_image
-from wildseg.openset.exemplars import ExemplarClass, ExemplarConfig, Exemplars
-from wildseg.scene import Scene, Segment
-from wildseg.segmenting.model import Model
+from wildseg.model.exemplars import ExemplarClass, ExemplarConfig, Exemplars
+from wildseg.model.model import Model
+from wildseg.model.store import DEFAULT_MODEL, write_exemplars, write_spec
+from wildseg.support.errors import WildsegError
+from wildseg.support.files import PathLike, atomic, digest
+from wildseg.support.hub import WEIGHTS_FILE, pinned
+from wildseg.support.jobs import claim
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +47,8 @@ def teach(
     An image's example is its main object, or its entry in `boxes` (x, y, width, height) or `masks`.
     A `group` that `discover` found in `results` gives examples too; the run's model is then the default.
     """
-    name, images = checked_name(name), [images] if isinstance(images, str | Path) else list(images)
+    name = checked_name(name)
+    images = [images] if isinstance(images, str | Path) else list(images)
     if (results is None) != (group is None):
         raise WildsegError("--results and --group go together")
     if not images and results is None:
@@ -54,17 +57,17 @@ def teach(
         raise WildsegError(
             f"give one box for each of the {len(images)} photos, or one mask for each, or neither"
         )
-    crops, default = [], DEFAULT_MODEL
+    crops = []
+    default = DEFAULT_MODEL
     if results is not None and group is not None:
         catalogue = Catalogue(Path(results))
-        crops, default = group_crops(catalogue, read_groups(catalogue)[group].objects), catalogue.model_name
+        crops = group_crops(catalogue, read_groups(catalogue)[group].objects)
+        default = catalogue.model_name
     model = model if isinstance(model, Model) else Model(model or default)
     _check_teachable(model, name)
     for place, source in enumerate(images):
-        photo, title = (
-            read_image(source),
-            str(source) if isinstance(source, str | Path) else f"photo {place + 1}",
-        )
+        photo = read_image(source)
+        title = str(source) if isinstance(source, str | Path) else f"photo {place + 1}"
         if len(boxes) or len(masks):
             box = _checked_box(
                 boxes[place] if len(boxes) else _mask_box(masks[place], photo, title), photo, title
@@ -82,29 +85,31 @@ def group_crops(catalogue: Catalogue, keys: Sequence[str]) -> list[np.ndarray]:
 def write_taught(model: Model, examples: Mapping[str, list[np.ndarray]], out: Path) -> Path:
     for name in examples:
         _check_teachable(model, name)
-    stored, pixels = model.stored[0], {name: squared(crops) for name, crops in examples.items()}
-    earlier = stored.read_exemplars() or Exemplars(ExemplarConfig(model.describer_name), {})
-    entries, embeddings = {entry.name: entry for entry in earlier.config.classes}, dict(earlier.embeddings)
-    taught, next_id = list(stored.spec.taught), max(category.id for category in model.classes) + 1
+    stored = model.stored[0]
+    pixels = {name: squared(crops) for name, crops in examples.items()}
+    earlier = stored.read_exemplars() or Exemplars(ExemplarConfig(pinned(model.describer_name)), {})
+    entries = {entry.name: entry for entry in earlier.config.classes}
+    embeddings = dict(earlier.embeddings)
+    taught = list(stored.spec.taught)
+    next_id = max(category.id for category in model.classes) + 1
     job = {
         "model": model.fingerprint(),
         "examples": digest([(n, hashlib.sha256(p.tobytes()).hexdigest()) for n, p in pixels.items()]),
     }
     with claim(out, job):
         for name, crops in pixels.items():
-            looks = model.describe(np.concatenate([crops, crops[:, :, ::-1]]))
-            embeddings[name] = np.concatenate([embeddings.get(name, looks[:0]), looks])
+            added = model.describe(np.concatenate([crops, crops[:, :, ::-1]]))
+            embeddings[name] = np.concatenate([embeddings.get(name, added[:0]), added])
             entries[name] = replace(entries.get(name, ExemplarClass(name)), is_taught=True)
             if name not in model.classes.by_name:
                 taught.append(Category(next_id, name, isthing=True))
                 next_id += 1
         config = replace(earlier.config, classes=tuple(entries.values()))
         write_exemplars(out, Exemplars(config, embeddings))
-        if stored.is_foreign:
-            from wildseg.inference.readers import load_reader, write_weights
-            from wildseg.networks.inputs import choose_device
+        if stored.is_checkpoint:
+            from wildseg.model.weights import load_network, write_weights
 
-            write_weights(out, load_reader(stored, choose_device("cpu")))
+            write_weights(out, load_network(stored))
         else:
             with atomic(out / WEIGHTS_FILE) as scratch:
                 shutil.copyfile(stored.folder / WEIGHTS_FILE, scratch)

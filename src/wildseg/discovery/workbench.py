@@ -14,16 +14,16 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from wildseg.classes import Category
+from wildseg.core.classes import Category
+from wildseg.core.scene import Scene
 from wildseg.datasets.labels import Labels
 from wildseg.discovery.catalogue import Catalogue, Picture
 from wildseg.discovery.discover import regrouped
 from wildseg.discovery.groups import DISCOVERY_FOLDER, Groups, mean_score, write_groups
 from wildseg.discovery.label_export import write_labels
 from wildseg.discovery.teach import group_crops, write_taught
-from wildseg.errors import WildsegError
-from wildseg.scene import Scene
-from wildseg.segmenting.model import Model
+from wildseg.model.model import Model
+from wildseg.support.errors import WildsegError
 
 _SHOWN_SIDE = 1600
 _UNDO_DEPTH = 200
@@ -31,15 +31,18 @@ _UNDO_DEPTH = 200
 
 class Workbench:
     def __init__(self, catalogue: Catalogue, model: Model) -> None:
-        self.catalogue, self._model = catalogue, model
+        self.catalogue = catalogue
+        self._model = model
         self._newest = model  # the last that was saved: dropped photos show what it has learnt
-        self._groups, self._history = regrouped(catalogue, model), deque[Groups](maxlen=_UNDO_DEPTH)
-        self.sightings = list(catalogue.sightings.values())
-        self._numbers = {sighting.key: number for number, sighting in enumerate(self.sightings)}
-        self._editing, self._computing = threading.Lock(), threading.Lock()
+        self._groups = regrouped(catalogue, model)
+        self._history = deque[Groups](maxlen=_UNDO_DEPTH)
+        self.unknowns = list(catalogue.unknowns.values())
+        self._numbers = {unknown.key: number for number, unknown in enumerate(self.unknowns)}
+        self._editing = threading.Lock()
+        self._computing = threading.Lock()
 
     def groups(self) -> dict[str, Any]:
-        """Objects go by their place in `sightings`."""
+        """Objects go by their place in `unknowns`."""
         listed = [
             {
                 "id": g.id,
@@ -60,11 +63,12 @@ class Workbench:
             "title": self.catalogue.folder.resolve().name,
             "pictures": len(self.catalogue.pictures),
             "classes": sorted(counts.items(), key=lambda pair: (pair[0] != "unknown", pair[0].casefold())),
-            "object_pictures": [sighting.picture for sighting in self.sightings],
+            "object_pictures": [unknown.picture for unknown in self.unknowns],
         }
 
     def pictures_with(self, class_name: str) -> list[int]:
-        names, pictures = self._groups.names(), self.catalogue.pictures
+        names = self._groups.names()
+        pictures = self.catalogue.pictures
         return [
             n
             for n, picture in enumerate(pictures)
@@ -72,11 +76,10 @@ class Workbench:
         ]
 
     def picture(self, number: int, class_name: str) -> dict[str, Any]:
-        picture, names = self.catalogue.pictures[number], self._groups.names()
-        scene, group_of = (
-            self.catalogue.scene(picture),
-            {key: g.id for g in self._groups.groups for key in g.objects},
-        )
+        picture = self.catalogue.pictures[number]
+        names = self._groups.names()
+        scene = self.catalogue.scene(picture)
+        group_of = {key: g.id for g in self._groups.groups for key in g.objects}
         keys = {s.id: picture.object_key(s.id) for s in scene.unknowns}
         segments = [
             replace(s, category=Category(s.category_id, names[keys[s.id]], True))

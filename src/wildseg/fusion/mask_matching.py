@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from wildseg.boxes import box_iou
-from wildseg.evidence import Objects
-from wildseg.grids import stretch_mask
+from wildseg.core.boxes import box_iou
+from wildseg.core.evidence import Objects
+from wildseg.core.grids import stretch_mask
 
 _MIN_IOU = 0.5
 _MIN_WINDOW_IOU = 0.1  # below this, the masks are not worth comparing
@@ -14,7 +14,7 @@ _COMPARED_SIZE = 48
 def match_masks(first: Objects, second: Objects) -> dict[int, int]:
     """Index in `first` -> index in `second`. Classes play no part."""
     ious = mask_ious(first, second)
-    return pair_off(ious * (ious > _MIN_IOU))
+    return pair_off(np.where(ious > _MIN_IOU, ious, 0))
 
 
 def mask_ious(first: Objects, second: Objects) -> np.ndarray:

@@ -7,16 +7,17 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from wildseg.classes import Category, ClassTable
-from wildseg.evidence import THING_CHANNEL, UNKNOWN_INDEX, Evidence, Objects, PixelProbs
-from wildseg.grids import stretch
-from wildseg.id_maps import renumber
+from wildseg.core.classes import Category, ClassTable
+from wildseg.core.evidence import THING_CHANNEL, Evidence, Objects, PixelProbs
+from wildseg.core.grids import stretch
+from wildseg.core.id_maps import renumber
+from wildseg.core.scene import VOID_ID, Scene
+from wildseg.core.segment import Segment, measure
+from wildseg.core.thresholds import Thresholds
 from wildseg.media.ignore_mask import IgnoreMask
-from wildseg.openset.decision import Thresholds
-from wildseg.scene import VOID_ID, Scene, Segment, measure
 
 _LEAST_FREE_SHARE = 0.5  # of an object's mask
-_HELD_LENIENCY = 0.6  # a video's segment stays while it clears this share of the bars that let it in
+_HELD_LENIENCY = 0.6  # a video's segment stays while it clears this share of the thresholds that let it in
 _BLANKED_ID = -1
 _MAX_PIXELS = 3_000_000  # a larger picture is merged within this size, which is still far finer than any mask
 
@@ -66,7 +67,7 @@ def merge(
     order = np.argsort(
         thresholds.small_first * np.log(objects.areas() + 1e-6) - objects.scores, kind="stable"
     )
-    is_unknown = objects.class_indices[order] == UNKNOWN_INDEX
+    is_unknown = objects.is_unknown[order]
     for index in order[~is_unknown].tolist():
         canvas.add_object(objects, index, classes.things[objects.class_indices[index]])
     unknowns = [] if options.complete else order[is_unknown].tolist()
@@ -92,11 +93,6 @@ def _enlarged(scene: Scene, size_hw: tuple[int, int], ignore: IgnoreMask | None)
     return replace(scene, ids=ids, segments=measure(scene.segments, ids))
 
 
-def is_stuff_kept(score: float, area: float, image_area: int, thresholds: Thresholds) -> bool:
-    least_area = max(thresholds.stuff_pixels, thresholds.stuff_share * image_area)
-    return area >= least_area and score >= thresholds.stuff_score
-
-
 class _Canvas:
     """Each segment costs work in its own region only, never a full-size mask."""
 
@@ -104,7 +100,9 @@ class _Canvas:
         self.ids = np.zeros(size_hw, np.int32)
         self.segments: list[Segment] = []
         self.origins: list[Origin] = []
-        self._scale, self._ignore, self._held = np.array(size_hw[::-1] * 2, float), ignore, held
+        self._scale = np.array(size_hw[::-1] * 2, float)
+        self._ignore = ignore
+        self._held = held
         self._blank()
 
     def add_object(self, objects: Objects, index: int, category: Category) -> None:
@@ -134,10 +132,11 @@ class _Canvas:
         for channel, region in regions.items():
             if channel not in (THING_CHANNEL, pixels.void_channel):
                 free = (winners[region] == channel) & (self.ids[region] == VOID_ID)
-                score, area = cv2.mean(best[region], free.view(np.uint8))[0], int(np.count_nonzero(free))
+                score = cv2.mean(best[region], free.view(np.uint8))[0]
+                area = int(np.count_nonzero(free))
                 leniency = self._leniency(-channel)
                 # Scores span a far narrower range than areas.
-                if area and is_stuff_kept(score / leniency**0.2, area / leniency, self.ids.size, thresholds):
+                if area and thresholds.accepts_stuff(score / leniency**0.2, area / leniency, self.ids.size):
                     self._paint(free, region, stuff[channel - 1], score, -channel)
 
     def keep(self, is_kept: Callable[[Segment], bool]) -> None:

@@ -9,9 +9,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from wildseg.errors import WildsegError
-from wildseg.files import digest, stamp
 from wildseg.media.images import read_image
+from wildseg.support.errors import WildsegError
+from wildseg.support.files import digest, stamp
 
 DEFAULT_FPS = 15
 VIDEO_SUFFIXES = {

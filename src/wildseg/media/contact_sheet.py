@@ -6,15 +6,17 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageOps
 
-from wildseg.errors import WildsegError
+from wildseg.core.overlay import label_font
 from wildseg.media.images import save_image
-from wildseg.media.overlay import label_font
+from wildseg.support.errors import WildsegError
 
 TILE_SIDE = 360
 _COLUMNS = 6
-_GAP, _CAPTION = 8, 20
+_GAP = 8
+_CAPTION = 20
 _CAPTION_LENGTH = 44
-_ROW_TILE, _ROW_CAPTION = 128, 160
+_ROW_TILE = 128
+_ROW_CAPTION = 160
 
 
 def save_contact_sheet(tiles: Sequence[tuple[Image.Image, str]], path: Path) -> Path:
@@ -43,7 +45,8 @@ def save_rows(rows: Sequence[tuple[str, Sequence[Image.Image]]], path: Path) -> 
         "RGB", (_ROW_CAPTION + step * max(len(tiles) for _, tiles in rows), step * len(rows) + _GAP), "white"
     )
     for row, (caption, tiles) in enumerate(rows):
-        top, text = _GAP + row * step, "\n".join(line[:16] for line in caption.splitlines())
+        top = _GAP + row * step
+        text = "\n".join(line[:16] for line in caption.splitlines())
         ImageDraw.Draw(sheet).text((_GAP, top), text, "black", label_font(15, bold=False))
         for column, tile in enumerate(tiles):
             sheet.paste(

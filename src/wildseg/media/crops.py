@@ -11,7 +11,8 @@ _MARGIN = 0.05
 
 def crop(image: np.ndarray, box_xyxy: np.ndarray | tuple[float, ...]) -> np.ndarray:
     """The box, in pixels, with a small margin. It is never empty."""
-    (left, top, right, bottom), (height, width) = box_xyxy, image.shape[:2]
+    left, top, right, bottom = box_xyxy
+    height, width = image.shape[:2]
     across, down = _MARGIN * (right - left), _MARGIN * (bottom - top)
     x, y = min(max(int(left - across), 0), width - 1), min(max(int(top - down), 0), height - 1)
     return image[y : max(math.ceil(bottom + down), y + 1), x : max(math.ceil(right + across), x + 1)]

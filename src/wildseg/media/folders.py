@@ -16,7 +16,8 @@ def find_files(
     folder: Path, suffixes: Collection[str], skip: Callable[[Path], bool] = lambda _: False
 ) -> list[Path]:
     """Files at any depth, in natural order, less system files and `skip`ped sub-folders."""
-    found, visited = [], set()
+    found = []
+    visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent)
         if here.resolve() in visited:  # a link back into the tree

@@ -6,8 +6,8 @@ import hashlib
 import cv2
 import numpy as np
 
-from wildseg.errors import WildsegError
 from wildseg.media.images import ImageSource, as_mask
+from wildseg.support.errors import WildsegError
 
 _ASPECT_TOLERANCE = 0.02
 
@@ -21,7 +21,8 @@ class IgnoreMask:
 
     def _fitted(self, size_hw: tuple[int, ...]) -> np.ndarray:
         """(H, W) bool."""
-        (height, width), (own_height, own_width) = size_hw, self._mask.shape
+        height, width = size_hw
+        own_height, own_width = self._mask.shape
         if abs(width * own_height / (height * own_width) - 1) > _ASPECT_TOLERANCE:
             raise WildsegError(
                 f"the ignore mask is {own_width}x{own_height}, "

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
-from wildseg.errors import WildsegError, reason
-from wildseg.files import PathLike, write_bytes
+from wildseg.support.errors import WildsegError, reason
+from wildseg.support.files import PathLike, write_bytes
 
 MAX_PIXELS = 300_000_000
 HEIC_SUFFIXES = {".heic", ".heif"}

@@ -12,9 +12,9 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
-from wildseg.errors import WildsegError, reason
-from wildseg.files import stamp
 from wildseg.media.clips import DEFAULT_FPS, Frame
+from wildseg.support.errors import WildsegError, reason
+from wildseg.support.files import stamp
 
 MAX_FRAME_PIXELS = 8192 * 8192
 # Self-contained formats only, and no protocol: a playlist must not open other files or hosts.
@@ -67,7 +67,8 @@ class VideoFile:
     def image_at(self, time: float) -> np.ndarray | None:
         """The frame that `frames` gave this time. If seeking misses it, the file is read from its start."""
         with open_video(self.path) as container, suppress(av.FFmpegError):
-            stream, wanted = self._picture_stream(container), time + float(start_seconds(container))
+            stream = self._picture_stream(container)
+            wanted = time + float(start_seconds(container))
             container.seek(int(wanted * av.time_base))
             found = next(
                 (f for f in container.decode(stream) if f.time is None or f.time > wanted - _SAME_TIME), None
@@ -90,12 +91,16 @@ class VideoFile:
         with open_video(self.path) as container:
             stream = self._picture_stream(container)
             usual_duration = 1 / exact(stream.guessed_rate or DEFAULT_FPS)
-            start, time, duration = start_seconds(container), Fraction(-1), Fraction(1)
-            converter, tick = VideoReformatter(), exact(stream.time_base or 1)
+            start = start_seconds(container)
+            time = Fraction(-1)
+            duration = Fraction(1)
+            converter = VideoReformatter()
+            tick = exact(stream.time_base or 1)
             for number, frame in enumerate(self._decoded(container, stream, faults)):
                 stated = None if frame.pts is None else max(frame.pts * tick - start, Fraction(0))
                 if stated is not None and stated <= time:  # joined recordings start their clock again
-                    start, stated = start - (time + duration - stated), None
+                    start = start - (time + duration - stated)
+                    stated = None
                 time = time + duration if stated is None else stated
                 duration = frame.duration * tick or usual_duration
                 if number >= first:
@@ -125,19 +130,24 @@ class VideoFile:
         self, container: InputContainer, stream: av.VideoStream, faults: list[str]
     ) -> Iterator[av.VideoFrame]:
         """Goes on past a damaged packet. Most formats just end when cut off, so lengths are compared."""
-        damaged, frames, end, longest_gap = 0, 0, Fraction(0), Fraction(0)
+        damaged = 0
+        frames = 0
+        end = Fraction(0)
+        longest_gap = Fraction(0)
         try:
             for packet in container.demux():
                 stamps = [each for each in (packet.pts, packet.dts) if each is not None]
                 if stamps and packet.time_base:
                     reached = (max(stamps) + (packet.duration or 0)) * exact(packet.time_base)
-                    longest_gap, end = max(longest_gap, end and reached - end), max(end, reached)
+                    longest_gap = max(longest_gap, end and reached - end)
+                    end = max(end, reached)
                 if packet.stream is stream:
                     try:
                         decoded = stream.decode(packet)
                         damaged += packet.is_corrupt or any(frame.is_corrupt for frame in decoded)
                     except av.FFmpegError:
-                        decoded, damaged = [], damaged + 1
+                        decoded = []
+                        damaged = damaged + 1
                     frames += len(decoded)
                     yield from decoded
         except av.FFmpegError, OSError:

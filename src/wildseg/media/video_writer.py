@@ -11,9 +11,9 @@ import av
 import cv2
 from av.container import InputContainer, OutputContainer
 
-from wildseg.files import atomic
 from wildseg.media.clips import Frame
 from wildseg.media.video_reader import exact, open_video, start_seconds
+from wildseg.support.files import atomic
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,8 @@ def write_video(path: Path, frames: Iterable[Frame], sound_source: Path | None =
         picture: _Picture | None = None
         for frame in frames:
             if picture is None:
-                picture, sound = _Picture(output, frame), _sound_packets(source, output)
+                picture = _Picture(output, frame)
+                sound = _sound_packets(source, output)
                 waiting = next(sound, None)
             output.mux(picture.encode(frame))
             while waiting is not None and (waiting.pts or 0) * exact(waiting.time_base or 0) <= frame.time:
@@ -55,8 +56,11 @@ class _Picture:
         rate = (1 / first.duration).limit_denominator(1001) or 1
         self._stream = output.add_stream("libx264", rate, _ENCODER_OPTIONS, time_base=_TICK)
         encoder = self._stream.codec_context
-        encoder.width, encoder.height = self._width + self._width % 2, self._height + self._height % 2
-        encoder.pix_fmt, encoder.time_base, encoder.thread_type = "yuv420p", _TICK, "AUTO"
+        encoder.width = self._width + self._width % 2
+        encoder.height = self._height + self._height % 2
+        encoder.pix_fmt = "yuv420p"
+        encoder.time_base = _TICK
+        encoder.thread_type = "AUTO"
         encoder.colorspace = encoder.color_primaries = encoder.color_trc = _BT709
         self._converter = av.video.reformatter.VideoReformatter()
         self._durations: dict[int | None, int] = {}
@@ -81,7 +85,8 @@ class _Picture:
             dst_color_range="MPEG",
         )
         self._last_tick = max(round(frame.time / _TICK), self._last_tick + 1)
-        converted.pts, converted.time_base = self._last_tick, _TICK
+        converted.pts = self._last_tick
+        converted.time_base = _TICK
         self._durations[converted.pts] = max(round(frame.duration / _TICK), 1)
         return converted
 

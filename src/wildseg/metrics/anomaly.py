@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from wildseg.scene import Scene
+from wildseg.core.scene import Scene
 
 LEVELS = 2**16
 _LEAST_ANOMALY_PIXELS = 500
@@ -19,7 +19,8 @@ class AnomalyTally:
     def add(self, is_normal: np.ndarray, is_anomaly: np.ndarray, levels: np.ndarray, scene: Scene) -> None:
         for counts, mask in zip(self._counts, (is_normal, is_anomaly), strict=True):
             counts += np.bincount(levels[mask], minlength=LEVELS)
-        positions, is_thing = scene.positions(), np.array([False, *(s.isthing for s in scene.segments)])
+        positions = scene.positions()
+        is_thing = np.array([False, *(s.isthing for s in scene.segments)])
         count, regions = cv2.connectedComponents(is_anomaly.view(np.uint8))
         sizes = np.bincount(regions[is_anomaly], minlength=count)
         covered = np.bincount(regions[is_anomaly & is_thing[positions]], minlength=count)

@@ -4,22 +4,22 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+from wildseg.core.scene import Scene
+from wildseg.datasets.hidden import HiddenSpec, parse_hidden
 from wildseg.datasets.labels import read_labels
 from wildseg.datasets.layouts import ANOMALY, NORMAL, is_anomaly_set, open_anomaly_set, open_dataset
-from wildseg.datasets.results import as_levels
 from wildseg.datasets.samples import Dataset
-from wildseg.datasets.splits import SplitSpec, parse_split
-from wildseg.errors import WildsegError
-from wildseg.files import PathLike
 from wildseg.metrics.anomaly import AnomalyTally
 from wildseg.metrics.matching import Match, match_segments
 from wildseg.metrics.report import Report, make_report
 from wildseg.metrics.runs import Run
 from wildseg.metrics.semantic import SemanticTally
 from wildseg.metrics.tubes import TubeTally
-from wildseg.prefetch import mapped
-from wildseg.progress import progress_bar
-from wildseg.scene import Scene
+from wildseg.results.folders import as_levels
+from wildseg.support.errors import WildsegError
+from wildseg.support.files import PathLike
+from wildseg.support.progress import progress_bar
+from wildseg.support.threads import mapped
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ def evaluate(
     truth: PathLike,
     predictions: PathLike,
     *,
-    unknown: SplitSpec = None,
+    unknown: HiddenSpec = None,
     baseline: PathLike | None = None,
     split: str = "val",
     resamples: int = 1000,
@@ -43,16 +43,17 @@ def evaluate(
             raise WildsegError("--baseline and --unknown need a truth with classes, not anomaly masks")
         return _evaluate_anomalies(open_anomaly_set(Path(truth)), Path(predictions))
     dataset = open_dataset(truth, split)
-    hidden = parse_split(unknown, dataset.classes)
+    hidden = parse_hidden(unknown, dataset.classes)
     runs = [Run(Path(path), dataset, hidden) for path in (predictions, baseline) if path is not None]
     is_panoptic = all(run.is_panoptic for run in runs)
-    if not is_panoptic and (baseline is not None or hidden.hidden):
+    if not is_panoptic and (baseline is not None or hidden.names):
         raise WildsegError("--baseline and --unknown need panoptic predictions, not class-index PNGs")
-    known = dataset.classes.without(hidden.hidden).known
+    known = dataset.classes.without(hidden.names).known
     first = dataset.samples[0]
     is_semantic = not is_panoptic or first.label_format == "classes" or first.video is not None
     tubes = TubeTally(known, hidden)
-    pixels, matches = SemanticTally(known), [list[list[Match]]() for _ in runs]
+    pixels = SemanticTally(known)
+    matches = [list[list[Match]]() for _ in runs]
 
     def compare(place: int) -> tuple[Scene, Scene, list[list[Match]]]:
         labels = read_labels(sample := dataset.samples[place])
@@ -65,10 +66,8 @@ def evaluate(
         return labels.scene, scenes[0], found
 
     with progress_bar() as bar:
-        samples, compared = (
-            bar.track(dataset.samples, description="Scoring"),
-            mapped(compare, range(len(dataset.samples))),
-        )
+        samples = bar.track(dataset.samples, description="Scoring")
+        compared = mapped(compare, range(len(dataset.samples)))
         for sample, (true, predicted, found) in zip(samples, compared, strict=True):
             for of_run, of_image in zip(matches, found, strict=True):
                 of_run.append(of_image)
@@ -91,10 +90,13 @@ def evaluate(
 def _evaluate_anomalies(dataset: Dataset, predictions: Path) -> Report:
     if not dataset.samples:
         raise WildsegError(f"{dataset.source}: the data set has no images")
-    run, tally, has_maps = Run(predictions, dataset, None), AnomalyTally(), True
+    run = Run(predictions, dataset, None)
+    tally = AnomalyTally()
+    has_maps = True
     for place, sample in enumerate(dataset.samples):
         truth = read_labels(sample).scene.class_map([NORMAL, ANOMALY])
-        scene, levels = run.scene(place, truth.shape), run.unknown_levels(place)
+        scene = run.scene(place, truth.shape)
+        levels = run.unknown_levels(place)
         has_maps &= levels is not None
         tally.add(
             truth == 1, truth == 2, as_levels(scene.unknown_scores()) if levels is None else levels, scene

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildseg import id_maps
-from wildseg.boxes import box_iou
-from wildseg.classes import UNKNOWN_NAME
+from wildseg.core import id_maps
+from wildseg.core.boxes import box_iou
+from wildseg.core.classes import UNKNOWN_NAME
+from wildseg.core.scene import Scene
+from wildseg.core.segment import Segment
+from wildseg.datasets.hidden import HiddenClasses
 from wildseg.datasets.labels import Labels
-from wildseg.datasets.splits import Split
-from wildseg.scene import Scene, Segment
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,11 @@ class Match:
         return segment
 
 
-def match_segments(truth: Labels, prediction: Scene, split: Split) -> list[Match]:
+def match_segments(truth: Labels, prediction: Scene, hidden: HiddenClasses) -> list[Match]:
     """Classes pair by name, with the hidden ones pooled as unknown. Excused predictions are left out."""
     overlaps = count_overlaps(truth.scene, prediction)
     return match_overlaps(
-        truth.scene.segments, prediction.segments, overlaps, split, truth.labels_background, truth.boxed_ids
+        truth.scene.segments, prediction.segments, overlaps, hidden, truth.labels_background, truth.boxed_ids
     )
 
 
@@ -41,14 +42,16 @@ def match_overlaps(
     true: Sequence[Segment],
     predicted: Sequence[Segment],
     overlaps: np.ndarray,
-    split: Split,
+    hidden: HiddenClasses,
     labels_background: bool = True,
     boxed_ids: Collection[int] = (),
 ) -> list[Match]:
     """The same for segments of any shape, such as tubes through a video, from their `count_overlaps`."""
-    true_names = np.array([pooled_name(segment, split) for segment in true], object)
-    predicted_names = np.array([pooled_name(segment, split) for segment in predicted], object)
-    shared, areas, on_void = overlaps[1:, 1:], overlaps[:, 1:].sum(axis=0), overlaps[0, 1:]
+    true_names = np.array([pooled_name(segment, hidden) for segment in true], object)
+    predicted_names = np.array([pooled_name(segment, hidden) for segment in predicted], object)
+    shared = overlaps[1:, 1:]
+    areas = overlaps[:, 1:].sum(axis=0)
+    on_void = overlaps[0, 1:]
     if not labels_background:
         # The known objects are all labelled, so only an unknown one can be right on the unlabelled area.
         on_void = on_void * (predicted_names == UNKNOWN_NAME)
@@ -57,7 +60,9 @@ def match_overlaps(
         if segment.id in boxed_ids and predicted:
             ious[row] = box_iou(np.array([segment.xyxy]), np.array([other.xyxy for other in predicted]))[0]
 
-    matches, missed, unmatched = [], dict(enumerate(true)), dict(enumerate(predicted))
+    matches = []
+    missed = dict(enumerate(true))
+    unmatched = dict(enumerate(predicted))
     pairs = np.argwhere((ious > 0.5) & (true_names[:, None] == predicted_names)).tolist()
     for row, column in sorted(pairs, key=lambda pair: -ious[pair[0], pair[1]]):  # only boxes can compete
         if not true[row].iscrowd and row in missed and column in unmatched:
@@ -65,7 +70,7 @@ def match_overlaps(
     matches += [Match(segment, None) for segment in missed.values() if not segment.iscrowd]
 
     # As in panopticapi, only the last crowd of each class excuses predictions.
-    crowds = {true_names[row]: row for row, s in enumerate(true) if s.iscrowd and s.name not in split.unseen}
+    crowds = {true_names[row]: row for row, s in enumerate(true) if s.iscrowd and s.name not in hidden.unseen}
     for column, segment in unmatched.items():
         crowd = crowds.get(predicted_names[column])
         excused = on_void[column] + (0 if crowd is None else shared[crowd, column])
@@ -74,8 +79,8 @@ def match_overlaps(
     return matches
 
 
-def pooled_name(segment: Segment, split: Split) -> str:
-    return UNKNOWN_NAME if segment.name in split.unknown or segment.name in split.unseen else segment.name
+def pooled_name(segment: Segment, hidden: HiddenClasses) -> str:
+    return UNKNOWN_NAME if segment.name in hidden.unknown or segment.name in hidden.unseen else segment.name
 
 
 def count_overlaps(truth: Scene, prediction: Scene) -> np.ndarray:

@@ -4,36 +4,35 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from wildseg.classes import ClassTable
-from wildseg.datasets.splits import Split
+from wildseg.core.classes import ClassTable
+from wildseg.datasets.hidden import HiddenClasses
 from wildseg.metrics.matching import Match, pooled_name
 
 TP, FP, FN, IOU = range(4)
-UNKNOWN_ROW, UNSEEN_ROW = -2, -1
+UNKNOWN_ROW = -2
+UNSEEN_ROW = -1
 
 
 class Tally:
     """Counts for each image and class. Rows of a count table: the known classes, unknown, unseen."""
 
-    def __init__(self, images: Sequence[Iterable[Match]], classes: ClassTable, split: Split) -> None:
-        self.known = classes.without(split.hidden).known
+    def __init__(self, images: Sequence[Iterable[Match]], classes: ClassTable, hidden: HiddenClasses) -> None:
+        self.known = classes.without(hidden.names).known
         self.images = len(images)
         rows = {category.name: row for row, category in enumerate(self.known)}
         entries = []
         for image, matches in enumerate(images):
             for match in matches:
-                row = rows.get(pooled_name(match.segment, split), len(rows))
-                row += match.true is not None and match.true.name in split.unseen
+                row = rows.get(pooled_name(match.segment, hidden), len(rows))
+                row += match.true is not None and match.true.name in hidden.unseen
                 column = FP if match.true is None else FN if match.predicted is None else TP
                 entries.append((image, 4 * row + column, 1.0))
                 if column == TP:
                     entries.append((image, 4 * row + IOU, match.iou))
         table = np.array(entries, float).reshape(-1, 3)
-        self._images, self._cells, self._amounts = (
-            table[:, 0].astype(int),
-            table[:, 1].astype(int),
-            table[:, 2],
-        )
+        self._images = table[:, 0].astype(int)
+        self._cells = table[:, 1].astype(int)
+        self._amounts = table[:, 2]
 
     def counts(self, image_weights: np.ndarray | None = None) -> np.ndarray:
         """(classes + 2, 4): TP, FP, FN and the sum of IoUs. The weights resample the images."""
@@ -44,7 +43,8 @@ class Tally:
     @property
     def groups(self) -> dict[str, np.ndarray]:
         """The rows of each group."""
-        rows, isthing = np.arange(len(self.known)), np.array([c.isthing for c in self.known], bool)
+        rows = np.arange(len(self.known))
+        isthing = np.array([c.isthing for c in self.known], bool)
         hidden = {"unknown": np.array([UNKNOWN_ROW]), "unseen": np.array([UNSEEN_ROW])}
         return {"all": rows, "things": rows[isthing], "stuff": rows[~isthing], **hidden}
 

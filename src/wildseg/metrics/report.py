@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from wildseg.classes import ClassTable
-from wildseg.datasets.splits import Split
+from wildseg.core.classes import ClassTable
+from wildseg.datasets.hidden import HiddenClasses
 from wildseg.metrics.matching import Match
 from wildseg.metrics.quality import FN, FP, IOU, TP, Tally, quality
 from wildseg.metrics.semantic import SemanticScores
@@ -80,24 +80,26 @@ def make_report(
     images: Sequence[list[Match]],
     baseline: Sequence[list[Match]] | None,
     classes: ClassTable,
-    split: Split,
+    hidden: HiddenClasses,
     resamples: int,
 ) -> Report:
-    tally = Tally(images, classes, split)
-    counts, draws = tally.counts(), _resampled_pq(tally, resamples)
+    tally = Tally(images, classes, hidden)
+    counts = tally.counts()
+    draws = _resampled_pq(tally, resamples)
     scores = {name: _score(counts[rows], _interval(draws[name])) for name, rows in tally.groups.items()}
     groups = {name: score for name, score in scores.items() if score}
     by_class = {category.name: _score(counts[[row]]) for row, category in enumerate(tally.known)}
     difference = {}
     if baseline is not None:
-        other = Tally(baseline, classes, split)
-        other_counts, other_draws = other.counts(), _resampled_pq(other, resamples)
+        other = Tally(baseline, classes, hidden)
+        other_counts = other.counts()
+        other_draws = _resampled_pq(other, resamples)
         for name, score in groups.items():
             if theirs := _score(other_counts[other.groups[name]]):
                 interval = _interval(draws[name] - other_draws[name])
                 significant = interval is not None and not interval[0] <= 0 <= interval[1]
                 difference[name] = Difference(score.pq - theirs.pq, theirs.pq, interval, significant)
-    return Report(len(images), groups, by_class, _hidden_recalls(images, split), difference)
+    return Report(len(images), groups, by_class, _hidden_recalls(images, hidden), difference)
 
 
 def _score(counts: np.ndarray, interval: Interval | None = None) -> Score | None:
@@ -111,7 +113,8 @@ def _score(counts: np.ndarray, interval: Interval | None = None) -> Score | None
 
 def _resampled_pq(tally: Tally, resamples: int) -> dict[str, np.ndarray]:
     """Always the same draws, so that two runs on the same images are paired."""
-    random, groups = np.random.default_rng(0), tally.groups
+    random = np.random.default_rng(0)
+    groups = tally.groups
     table = np.zeros((max(resamples, 0), len(groups)))
     for row in table:
         counts = tally.counts(
@@ -129,13 +132,14 @@ def _interval(draws: np.ndarray) -> Interval | None:
     return low, high
 
 
-def _hidden_recalls(images: Sequence[list[Match]], split: Split) -> dict[str, HiddenRecall]:
+def _hidden_recalls(images: Sequence[list[Match]], hidden: HiddenClasses) -> dict[str, HiddenRecall]:
     outcomes = Counter(
         (m.true.name, m.predicted is not None) for matches in images for m in matches if m.true
     )
     recalls = {}
-    for name in sorted(split.hidden):
-        found, objects = outcomes[name, True], outcomes[name, True] + outcomes[name, False]
+    for name in sorted(hidden.names):
+        found = outcomes[name, True]
+        objects = outcomes[name, True] + outcomes[name, False]
         recalls[name] = HiddenRecall(found, objects, _percent(found, objects))
     return recalls
 

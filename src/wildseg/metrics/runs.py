@@ -7,18 +7,19 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from wildseg.classes import UNKNOWN_NAME, ClassTable
+from wildseg.core.classes import UNKNOWN_NAME, ClassTable
+from wildseg.core.id_maps import distinct, renumber
+from wildseg.core.scene import Scene
+from wildseg.core.segment import Segment
 from wildseg.datasets.coco import read_coco
+from wildseg.datasets.hidden import HiddenClasses
 from wildseg.datasets.label_images import Legend, read_class_mask, read_ids
 from wildseg.datasets.labels import read_labels
 from wildseg.datasets.mask_folders import CLASS_FILE, read_class_list
-from wildseg.datasets.results import RESULTS_FILE, UNKNOWN_SCORES, result_files
 from wildseg.datasets.samples import Dataset, Sample, joined
-from wildseg.datasets.splits import Split
-from wildseg.errors import WildsegError
-from wildseg.id_maps import distinct, renumber
 from wildseg.media.folders import find_images
-from wildseg.scene import Scene, Segment
+from wildseg.results.folders import RESULTS_FILE, UNKNOWN_SCORES, result_files
+from wildseg.support.errors import WildsegError
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ _IMAGE_KEYS: tuple[Callable[[Sample], object], ...] = (
 class Run:
     """COCO panoptic results, or a folder of class-index PNGs."""
 
-    def __init__(self, path: Path, truth: Dataset, hidden: Split | None) -> None:
+    def __init__(self, path: Path, truth: Dataset, hidden: HiddenClasses | None) -> None:
         """With no split, every class is kept, whatever the truth knows."""
         listings = result_files(path) if path.is_dir() else [path]
         self.is_panoptic = bool(listings)
@@ -103,16 +104,16 @@ def _paired(run: Dataset, truth: Dataset) -> list[Sample]:
     return [sample for sample in best if sample]
 
 
-def _scored_names(run: Dataset, truth: Dataset, hidden: Split) -> set[str]:
+def _scored_names(run: Dataset, truth: Dataset, hidden: HiddenClasses) -> set[str]:
     scored = {category.name for category in truth.classes.known}
     predicted = {a.category.name for sample in run.samples for a in sample.annotations}
     if run.classes.known and not scored & run.classes.by_name.keys():
         raise WildsegError(f"{run.source}: shares no class name with {truth.source}")
-    if hidden.hidden or any(a.category.is_unknown for sample in truth.samples for a in sample.annotations):
+    if hidden.names or any(a.category.is_unknown for sample in truth.samples for a in sample.annotations):
         scored.add(UNKNOWN_NAME)
     if foreign := sorted(predicted - scored - {UNKNOWN_NAME}):
         log.warning("Not scored, because the truth has no such class: %s", ", ".join(foreign))
-    if taught := sorted(predicted & hidden.hidden):
+    if taught := sorted(predicted & hidden.names):
         log.warning(
             "%s predicts hidden classes by name (%s). They are pooled as unknown, "
             "but this is no open-set score.",
@@ -122,7 +123,8 @@ def _scored_names(run: Dataset, truth: Dataset, hidden: Split) -> set[str]:
 
 
 def _read_panoptic(sample: Sample) -> Scene:
-    labels, path = read_labels(sample), sample.label_path
+    labels = read_labels(sample)
+    path = sample.label_path
     if labels.unlisted_ids:
         raise WildsegError(f"{path}: segment {labels.unlisted_ids[0]} is in the PNG but not in the JSON")
     for segment in labels.scene.segments:

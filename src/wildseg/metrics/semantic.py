@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildseg.classes import Category
+from wildseg.core.classes import Category
 
 WINDOWS = (8, 16)
 
@@ -42,7 +42,9 @@ class SemanticTally:
 
     def scores(self, least_pixels: int = 1) -> SemanticScores:
         """A class with fewer true pixels is left out of mIoU, unless all have fewer."""
-        true, predicted, shared = self._true[1:], self._predicted[1:], self._shared[1:]
+        true = self._true[1:]
+        predicted = self._predicted[1:]
+        shared = self._shared[1:]
         ious = 100 * shared / np.maximum(true + predicted - shared, 1)
         present = true >= np.clip(true.max(initial=1), 1, least_pixels)
         totals = {}
@@ -74,7 +76,8 @@ class VideoConsistency:
                     sums[1] += 1
             self._held = self._held * (frames == self._last) + 1
         else:
-            self._video, self._held = (video, frames.shape), np.ones(frames.shape, np.int32)
+            self._video = (video, frames.shape)
+            self._held = np.ones(frames.shape, np.int32)
         self._last = frames
 
     def scores(self) -> dict[str, float]:

@@ -6,11 +6,12 @@ from collections import Counter, deque
 
 import numpy as np
 
-from wildseg.classes import Category, ClassTable
-from wildseg.datasets.splits import Split
+from wildseg.core.classes import Category, ClassTable
+from wildseg.core.scene import Scene
+from wildseg.core.segment import Segment
+from wildseg.datasets.hidden import HiddenClasses
 from wildseg.metrics.matching import count_overlaps, match_overlaps
 from wildseg.metrics.quality import Tally, quality
-from wildseg.scene import Scene, Segment
 
 WINDOWS = (1, 2, 4, 6, 8)
 
@@ -19,8 +20,9 @@ Overlaps = Counter[tuple[Segment | None, Segment | None]]
 
 
 class TubeTally:
-    def __init__(self, known: tuple[Category, ...], split: Split) -> None:
-        self._classes, self._split = ClassTable.of(known), split
+    def __init__(self, known: tuple[Category, ...], hidden: HiddenClasses) -> None:
+        self._classes = ClassTable.of(known)
+        self._hidden = hidden
         self._video: str | None = None
         self._recent: deque[Overlaps] = deque(maxlen=max(WINDOWS))
         self._whole_video: Overlaps = Counter()
@@ -30,7 +32,8 @@ class TubeTally:
     def add(self, truth: Scene, prediction: Scene, video: str) -> None:
         if video != self._video:
             self._associations += _association_qualities(self._whole_video)
-            self._video, self._whole_video = video, Counter()
+            self._video = video
+            self._whole_video = Counter()
             self._recent.clear()
         counts = count_overlaps(truth, prediction)
         true, predicted = ([None, *map(_tube, scene.segments)] for scene in (truth, prediction))
@@ -59,8 +62,8 @@ class TubeTally:
         overlaps = np.zeros((len(true), len(predicted)), np.int64)
         for (one, other), pixels in window.items():
             overlaps[true[one], predicted[other]] = pixels
-        matches = match_overlaps([*filter(None, true)], [*filter(None, predicted)], overlaps, self._split)
-        return Tally([matches], self._classes, self._split).counts()[: len(self._classes.known)]
+        matches = match_overlaps([*filter(None, true)], [*filter(None, predicted)], overlaps, self._hidden)
+        return Tally([matches], self._classes, self._hidden).counts()[: len(self._classes.known)]
 
 
 def _tube(segment: Segment) -> Segment:
@@ -70,7 +73,9 @@ def _tube(segment: Segment) -> Segment:
 
 def _association_qualities(video: Overlaps) -> list[float]:
     """STQ's AQ for each true track. Classes play no part, and crowds are taken out of both sides."""
-    true_sizes, predicted_sizes, shared = Counter[int](), Counter[int](), Counter[tuple[int, int]]()
+    true_sizes: Counter[int] = Counter()
+    predicted_sizes: Counter[int] = Counter()
+    shared: Counter[tuple[int, int]] = Counter()
     for (true, predicted), pixels in video.items():
         if true and true.iscrowd:
             continue

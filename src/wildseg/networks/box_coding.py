@@ -11,7 +11,8 @@ _BLUR_PIXELS = 8  # a detector misses the edges of small objects by a greater sh
 
 
 def encode(boxes_xyxy: Tensor, references_xyxy: Tensor, weights: tuple[float, ...] = (1, 1, 1, 1)) -> Tensor:
-    (centres, sides), (reference_centres, reference_sides) = centred(boxes_xyxy), centred(references_xyxy)
+    centres, sides = centred(boxes_xyxy)
+    reference_centres, reference_sides = centred(references_xyxy)
     deltas = torch.cat([(centres - reference_centres) / reference_sides, (sides / reference_sides).log()], 1)
     return deltas * deltas.new_tensor(weights)
 
@@ -43,11 +44,6 @@ def jittered(boxes_xyxy: Tensor, most: float) -> Tensor:
     moved = boxes_xyxy + spreads.repeat(1, 2) * torch.randn_like(boxes_xyxy)
     centres, sides = centred(moved)
     return cornered(centres, sides.clamp(min=1))
-
-
-def mirrored_boxes(boxes_xyxy: Tensor, width: float) -> Tensor:
-    left, top, right, bottom = boxes_xyxy.unbind(1)
-    return torch.stack([width - right, top, width - left, bottom], dim=1)
 
 
 def cell_centres(maps: Tensor, stride: int) -> Tensor:

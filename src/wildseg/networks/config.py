@@ -1,11 +1,18 @@
 """The architecture of a network, as recipes and model folders state it."""
 
 import math
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from dataclasses import dataclass, replace
+from typing import Annotated
 
-from wildseg.errors import WildsegError
-from wildseg.settings import Positive, Range, Share
+import numpy as np
+
+from wildseg.core.classes import ClassTable
+from wildseg.media.resizing import resize
+from wildseg.methods.method import Method
+from wildseg.networks import FAMILIES
+from wildseg.support.errors import unknown_name
+from wildseg.support.hub import pinned
+from wildseg.support.settings import Positive, Range, Share
 
 SIZE_MULTIPLE = 32
 
@@ -19,6 +26,9 @@ class ImageSize:
     short_side: Side = 640
     long_side: Side = 1600
     pixels: Positive | None = 640 * 480
+
+    def fit(self, image: np.ndarray, zoom: float = 1.0) -> np.ndarray:
+        return resize(image, self.fit_hw(image.shape, zoom))
 
     def fit_hw(self, shape: tuple[int, ...], zoom: float = 1.0) -> tuple[int, int]:
         """`shape` starts with the height and width. `zoom` multiplies the result."""
@@ -45,9 +55,9 @@ class QueryHeadConfig:
 
 @dataclass(frozen=True)
 class NetworkConfig:
-    """Pretrained parts are Hub ids or folders."""
+    """Pretrained parts are folders or Hub ids; a stored model's name their commits, as `id@commit`."""
 
-    architecture: Literal["quick", "resnet", "vit-adapter", "beit", "swin", "transformers"] = "quick"
+    architecture: str = "quick"
     backbone: str = "facebook/dinov2-small"
     detail: str | None = "timm/resnet18.a1_in1k"  # quick: its first two stages give the fine detail
     size: ImageSize = ImageSize()
@@ -63,19 +73,22 @@ class NetworkConfig:
     head: QueryHeadConfig = QueryHeadConfig()
 
     def __post_init__(self) -> None:
-        if self.architecture in ("vit-adapter", "beit") and not self.crop:
-            raise WildsegError("BEiT takes one size only, so network.crop must be set")
-        if self.crop and (self.crop % SIZE_MULTIPLE or self.window_stride > self.crop):
-            raise WildsegError(
-                f"network.crop must be a multiple of {SIZE_MULTIPLE}, and no less than the stride"
-            )
-        if self.head.width % 32 or self.head.width % self.head.heads:
-            raise WildsegError("network.head.width must be a multiple of 32 and of network.head.heads")
+        if self.architecture not in FAMILIES:
+            raise unknown_name("network.architecture", self.architecture, FAMILIES)
 
-    @property
-    def has_queries(self) -> bool:
-        return self.architecture not in ("quick", "resnet")
+    def pinned(self) -> NetworkConfig:
+        return replace(
+            self,
+            backbone=pinned(self.backbone),
+            detail=self.detail and pinned(self.detail),
+            detector=self.detector and pinned(self.detector),
+        )
 
-    @property
-    def window_stride(self) -> int:
-        return self.stride or 2 * (self.crop or SIZE_MULTIPLE) // 3
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that a network is built from."""
+
+    config: NetworkConfig
+    method: Method
+    classes: ClassTable

@@ -7,10 +7,10 @@ from typing import Any
 
 from torch import nn
 
-from wildseg.errors import WildsegError, reason
-from wildseg.hub import fetch
+from wildseg.support.errors import WildsegError, reason
+from wildseg.support.hub import CONFIG_FILE, WEIGHTS_FILE, fetch
 
-_FILES = ("config.json", "model.safetensors")
+_FILES = (CONFIG_FILE, WEIGHTS_FILE)
 
 
 def load_timm(name: str, *, pretrained: bool = True, **options: Any) -> Any:
@@ -20,16 +20,17 @@ def load_timm(name: str, *, pretrained: bool = True, **options: Any) -> Any:
         return timm.create_model(f"local-dir:{folder}", pretrained=pretrained, **options)
 
 
-def load_timm_stages(name: str, stages: tuple[int, ...]) -> Any:
+def load_timm_stages(name: str, stages: tuple[int, ...], *, pretrained: bool = True) -> Any:
     """A timm network cut after the last of `stages`; it returns their feature maps."""
-    return load_timm(name, features_only=True, out_indices=stages)
+    return load_timm(name, pretrained=pretrained, features_only=True, out_indices=stages)
 
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
     from transformers.utils import logging
 
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    had_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:

@@ -1,1 +1,1 @@
-"""`Model` and `segment`: from photos and videos to scenes and results folders."""
+"""`segment` and `ensemble`: from photos and videos to results folders."""

@@ -3,23 +3,25 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from wildseg.classes import ClassTable
-from wildseg.datasets.results import ResultsWriter, folder_kind
-from wildseg.errors import WildsegError, unknown_name
-from wildseg.files import PathLike, digest, stamp
+from wildseg.core.classes import ClassTable
+from wildseg.fusion.ensemble import MODES, fuse
 from wildseg.fusion.merge import MergeOptions, merge_evidence
-from wildseg.fusion.opinions import MODES, fuse
-from wildseg.jobs import claim
-from wildseg.progress import progress_bar
-from wildseg.segmenting.soft import read_soft, read_soft_index, soft_path
+from wildseg.results.folders import folder_kind
+from wildseg.results.photos import ResultsWriter
+from wildseg.results.soft import read_soft, read_soft_index, soft_path
 from wildseg.segmenting.summary import Summary
+from wildseg.support.errors import WildsegError, unknown_name
+from wildseg.support.files import PathLike, digest, stamp
+from wildseg.support.jobs import claim
+from wildseg.support.progress import progress_bar
 
 
 def ensemble(
     results: Sequence[PathLike], out: PathLike, *, mode: str = "mean", format: str = "coco"
 ) -> Summary:
     """Fuse the soft outputs that runs of `segment` saved for the same images. No network runs."""
-    kind, folders = folder_kind(format), [Path(path) for path in results]
+    kind = folder_kind(format)
+    folders = [Path(path) for path in results]
     if mode not in MODES:
         raise unknown_name("ensemble", mode, MODES)
     if not folders:
@@ -36,12 +38,12 @@ def ensemble(
             paths = [soft_path(folder, name) for folder in folders]
             stamps = digest([stamp(path) for path in paths])
             if not writer.has(name, stamps):
-                opinions, sizes = zip(
-                    *map(read_soft, paths, (index.classes for index in indexes)), strict=True
+                by_run, sizes = zip(
+                    *map(read_soft, paths, (index.classes for index in indexes), strict=True), strict=True
                 )
                 if len(set(sizes)) > 1:
                     raise WildsegError(f"{paths[0]}: the runs saw images of different sizes under this name")
-                fused = fuse(opinions, classes, mode)
+                fused = fuse(by_run, classes, mode)
                 writer.add(
                     name,
                     stamps,

@@ -7,17 +7,18 @@ from dataclasses import replace
 import numpy as np
 from rich.progress import Progress
 
-from wildseg.datasets.results import Entry, ResultsWriter
-from wildseg.errors import WildsegError
-from wildseg.evidence import Evidence
-from wildseg.files import stamp
+from wildseg.core.evidence import Evidence
 from wildseg.fusion.merge import MergeOptions, merge_evidence
 from wildseg.media.images import read_image
-from wildseg.prefetch import prefetched
-from wildseg.segmenting.model import Model
-from wildseg.segmenting.soft import soft_path, write_soft
+from wildseg.model.model import Model
+from wildseg.results.journal import Entry
+from wildseg.results.photos import ResultsWriter
+from wildseg.results.soft import soft_path, write_soft
 from wildseg.segmenting.sources import Source
 from wildseg.segmenting.summary import Summary
+from wildseg.support.errors import WildsegError
+from wildseg.support.files import stamp
+from wildseg.support.threads import prefetched
 
 
 def segment_photos(
@@ -48,7 +49,7 @@ def segment_photos(
         writer.add(name, source_stamp, replace(scene, image=photo))
 
     def run(batch: list[tuple[str, str, np.ndarray]]) -> None:
-        evidence = model.batch_evidence([photo for *_, photo in batch], tta=tta) if batch else ()
+        evidence = model.ensemble(tta).predict_each([photo for *_, photo in batch]) if batch else ()
         for item, seen in zip(batch, evidence, strict=True):
             while writing:
                 writing.pop().result()
@@ -56,7 +57,9 @@ def segment_photos(
         batch.clear()
 
     # The next photo is decoded, and the last one drawn and written, while the network runs.
-    finished, waiting, writing = [], list[tuple[str, str, np.ndarray]](), list[Future[None]]()
+    finished = []
+    waiting: list[tuple[str, str, np.ndarray]] = []
+    writing: list[Future[None]] = []
     with ThreadPoolExecutor(1) as scribe, closing(prefetched(map(read, sources), 1)) as photos:
         for source, loaded in zip(
             bar.track(sources, description="Segmenting") if sources else (), photos, strict=True
@@ -67,7 +70,7 @@ def segment_photos(
             finished.append(source)
             if loaded[1] is not None:
                 waiting.append((source.name, loaded[0], loaded[1]))
-                if len(waiting) == model.batch_size:
+                if len(waiting) == model.ensemble(tta).batch_size:
                     run(waiting)
         run(waiting)
         while writing:

@@ -5,22 +5,23 @@ from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
 
-from wildseg.datasets.origins import write_origins
-from wildseg.datasets.results import ResultsWriter, folder_kind
-from wildseg.errors import WildsegError
-from wildseg.files import PathLike, as_paths, digest
-from wildseg.inference.store import DEFAULT_MODEL
-from wildseg.jobs import STATE_FOLDER, claim
 from wildseg.media.clips import Clip, frame_rate
 from wildseg.media.images import ImageSource
-from wildseg.progress import progress_bar
-from wildseg.segmenting.model import Model, ModelNames, merge_options
+from wildseg.model.model import Model, ModelNames, merge_options
+from wildseg.model.store import DEFAULT_MODEL
+from wildseg.results.folders import folder_kind
+from wildseg.results.origins import write_origins
+from wildseg.results.photos import ResultsWriter
+from wildseg.results.soft import write_soft_index
 from wildseg.segmenting.photo_job import segment_photos
-from wildseg.segmenting.sharding import joined_shard
-from wildseg.segmenting.soft import write_soft_index
 from wildseg.segmenting.sources import list_sources
 from wildseg.segmenting.summary import Summary
 from wildseg.segmenting.video_job import VideoJob
+from wildseg.support.errors import WildsegError
+from wildseg.support.files import PathLike, as_paths, digest
+from wildseg.support.jobs import STATE_FOLDER, claim
+from wildseg.support.processes import Team, join_team
+from wildseg.support.progress import progress_bar
 
 
 def segment(
@@ -53,7 +54,9 @@ def segment(
     With `sharded`, all processes that torchrun started make this call and share the work; the first gets
     the summary.
     """
-    kind, summary, paths = folder_kind(format), Summary(Path(out)), as_paths(inputs)
+    kind = folder_kind(format)
+    summary = Summary(Path(out))
+    paths = as_paths(inputs)
     options = merge_options(known_only, format == "vspw", ignore)
     rate = frame_rate(fps) if video or fps is not None else None
     if isinstance(model, Model) and unknown_threshold is not None:
@@ -74,30 +77,31 @@ def segment(
         "model": model.fingerprint(),
         "options": digest(options, maps, tta, save_soft, rate, every_frame),
     }
-    drawn, results = format == "coco" if overlays is None else overlays, kind(Path(out), model.classes, maps)
+    drawn = format == "coco" if overlays is None else overlays
+    results = kind(Path(out), model.classes, maps)
     state = Path(out) / STATE_FOLDER
     with ExitStack() as stack:
-        shard = stack.enter_context(joined_shard(sharded))
-        if not shard.rank:
+        team = join_team() if sharded else Team()
+        if team.is_first:
             summary.report(*faults)
             stack.enter_context(claim(Path(out), job))
             files = {source.name: source.path for source in images} | _clip_files(clips)
             write_origins(Path(out), model.names, files)
-        shard.gathered(None)  # the folder is ours
-        bar = stack.enter_context(progress_bar(shown=not shard.rank))
+        team.wait()  # the folder is ours
+        bar = stack.enter_context(progress_bar(shown=team.is_first))
         writer = ResultsWriter(results, state, overlays=drawn)
         own = segment_photos(
-            shard.own(images), model, writer, summary, bar, options, tta=tta, save_soft=save_soft
+            team.own(images), model, writer, summary, bar, options, tta=tta, save_soft=save_soft
         )
         summary.add_images(own, model.classes)
-        by_name = {entry["name"]: entry for part in shard.gathered(own) for entry in part}
-        if by_name and not shard.rank:
+        by_name = {entry["name"]: entry for entry in team.joined(own)}
+        if by_name and team.is_first:
             entries = [by_name[source.name] for source in images if source.name in by_name]
             if save_soft:
                 file_names = {entry["name"]: entry["image"]["file_name"] for entry in entries}
                 write_soft_index(Path(out), model.classes, model.thresholds, file_names)
             results.write_index(lambda: entries)
-        for name, clip in shard.own(list(clips.items())):
+        for name, clip in team.own(list(clips.items())):
             parser = model.live(
                 every_frame=every_frame,
                 tta=tta,
@@ -109,8 +113,8 @@ def segment(
             outcome = VideoJob(clip, folder, state / "videos" / name, overlay=drawn).run(parser, bar)
             summary.add_video(outcome.frames, outcome.categories)
             summary.report(*outcome.faults)
-        others = shard.gathered(summary)[1:]
-        if shard.rank:
+        others = team.gathered(summary)[1:]
+        if not team.is_first:
             return Summary(Path(out))
         for other in others:
             summary.add(other)

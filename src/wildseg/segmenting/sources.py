@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wildseg.datasets.layouts import is_anomaly_set, is_root, open_dataset
-from wildseg.errors import WildsegError
-from wildseg.jobs import STATE_FOLDER
 from wildseg.media.clips import VIDEO_SUFFIXES, Clip, ImageClip, open_clip
 from wildseg.media.folders import find_files, natural_key
 from wildseg.media.images import IMAGE_SUFFIXES
+from wildseg.support.errors import WildsegError
+from wildseg.support.jobs import STATE_FOLDER
 
 log = logging.getLogger(__name__)
 

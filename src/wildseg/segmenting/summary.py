@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from wildseg.classes import Category, ClassTable
-from wildseg.datasets.results import Entry
+from wildseg.core.classes import Category, ClassTable
+from wildseg.results.journal import Entry
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,8 @@ class Summary:
                 self._count(classes.by_id[info["category_id"]])
 
     def add_video(self, frames: int, categories: Sequence[Category]) -> None:
-        self.videos, self.frames = self.videos + bool(frames), self.frames + frames
+        self.videos = self.videos + bool(frames)
+        self.frames = self.frames + frames
         for category in categories:
             self._count(category)
 

@@ -1,6 +1,5 @@
 """One video, from its frames to its results folder. Memory does not grow with its length."""
 
-import json
 import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
@@ -10,14 +9,15 @@ from typing import Any
 
 from rich.progress import Progress
 
-from wildseg.classes import Category
-from wildseg.datasets.results import RESULTS_FILE, Entry, PanopticFolder
-from wildseg.datasets.track_table import TRACKS_FILE, TrackTable
-from wildseg.errors import WildsegError
+from wildseg.core.classes import Category
+from wildseg.core.scene import Scene
 from wildseg.media.clips import Clip, Frame
-from wildseg.prefetch import prefetched
-from wildseg.scene import Scene
+from wildseg.results.folders import RESULTS_FILE, PanopticFolder
+from wildseg.results.journal import Entry, Journal
+from wildseg.results.tracks import TRACKS_FILE, TrackTable
 from wildseg.segmenting.video_overlay import OVERLAY_FILE, EarlyOverlay, write_overlay
+from wildseg.support.errors import WildsegError
+from wildseg.support.threads import prefetched
 from wildseg.video.checkpoint import load_key_frame, save_key_frame
 from wildseg.video.parser import KeyFrame, VideoParser
 
@@ -35,14 +35,19 @@ class VideoJob:
     """Frames go into a journal. A checkpoint holds a key frame, and how much of the journal led up to it."""
 
     def __init__(self, clip: Clip, results: PanopticFolder, state: Path, *, overlay: bool) -> None:
-        self._clip, self._results, self._has_overlay = clip, results, overlay
-        self._journal, self._checkpoint = state / "journal.jsonl", state / "key-frame.npz"
-        self._tracks, self._frames = TrackTable(results.classes), 0
+        self._clip = clip
+        self._results = results
+        self._has_overlay = overlay
+        self._journal = Journal(state)
+        self._checkpoint = state / "key-frame.npz"
+        self._tracks = TrackTable(results.classes)
+        self._frames = 0
         self._progress: dict[str, Any] = {}
 
     def run(self, parser: VideoParser, bar: Progress) -> Outcome:
         try:
-            stamp, seconds = self._clip.stamp(), self._clip.seconds()
+            stamp = self._clip.stamp()
+            seconds = self._clip.seconds()
         except WildsegError as error:
             return Outcome(0, [], [str(error)])
         self._resume(parser, stamp)
@@ -72,8 +77,6 @@ class VideoJob:
         return Outcome(self._frames, self._tracks.categories(), self._progress["faults"])
 
     def _resume(self, parser: VideoParser, stamp: str) -> None:
-        self._journal.parent.mkdir(parents=True, exist_ok=True)
-        self._journal.touch()
         self._progress = {"stamp": stamp, "next_frame": 0, "journal_bytes": 0, "faults": [], "is_done": False}
         saved = load_key_frame(self._checkpoint)
         if saved and saved[1]["stamp"] == stamp and self._is_intact(saved[1]["journal_bytes"]):
@@ -83,29 +86,28 @@ class VideoJob:
             self._checkpoint.unlink(missing_ok=True)
             for name in (RESULTS_FILE, TRACKS_FILE, OVERLAY_FILE):
                 (self._results.folder / name).unlink(missing_ok=True)
-            for entry in self._entries():
+            for entry in self._journal:
                 self._results.labels_path(entry["name"]).unlink(missing_ok=True)
                 for info in entry["segments"]:
                     self._results.crop_path(None, info["id"]).unlink(missing_ok=True)
-        with self._journal.open("r+b") as file:
-            file.truncate(self._progress["journal_bytes"])
-        for entry in self._entries():
+        self._journal.cut_to(self._progress["journal_bytes"])
+        for entry in self._journal:
             self._note(entry)
 
     def _is_intact(self, journal_bytes: int) -> bool:
-        paths = (self._results.labels_path(entry["name"]) for entry in self._entries())
-        return self._journal.stat().st_size >= journal_bytes and all(path.exists() for path in paths)
+        paths = (self._results.labels_path(entry["name"]) for entry in self._journal)
+        return self._journal.size >= journal_bytes and all(path.exists() for path in paths)
 
     def _new_entries(self, parser: VideoParser) -> Generator[Entry]:
         """Decoding, the network and writing each have a thread."""
         if self._progress["is_done"]:
             return
-        faults, saved_at = list(self._progress["faults"]), time.monotonic()
-        with self._journal.open("ab") as journal, closing(prefetched(self._scenes(parser, faults))) as scenes:
+        faults = list(self._progress["faults"])
+        saved_at = time.monotonic()
+        with closing(prefetched(self._scenes(parser, faults))) as scenes:
 
             def save(key: KeyFrame, **changes: Any) -> None:
-                journal.flush()
-                self._progress |= changes | {"journal_bytes": journal.tell()}
+                self._progress |= changes | {"journal_bytes": self._journal.size}
                 save_key_frame(self._checkpoint, key, self._progress)
 
             for frame, scene, key, fault_count in scenes:
@@ -120,7 +122,7 @@ class VideoJob:
                 for segment in scene.segments:
                     if segment.isthing and self._tracks.rows[segment.id].best_frame == frame.name:
                         self._results.write_crop(None, scene, segment)
-                journal.write(json.dumps(entry).encode() + b"\n")
+                self._journal.add(entry)
                 if is_key and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
                     save(key, next_frame=frame.number + 1, faults=faults[:fault_count])
                     saved_at = time.monotonic()
@@ -140,9 +142,5 @@ class VideoJob:
         self._tracks.add(entry)
         self._frames += 1
 
-    def _entries(self) -> Iterator[Entry]:
-        with self._journal.open("rb") as file:
-            yield from (json.loads(line) for line in file if line.endswith(b"\n"))  # else cut off by a kill
-
     def _settled_entries(self) -> Iterator[Entry]:
-        return map(self._tracks.settled, self._entries())
+        return map(self._tracks.settled, self._journal)

@@ -9,10 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from wildseg.datasets.results import Entry, PanopticFolder
-from wildseg.datasets.track_table import TrackTable
 from wildseg.media.clips import Clip, Frame, ImageClip
-from wildseg.prefetch import prefetched
+from wildseg.results.folders import PanopticFolder
+from wildseg.results.journal import Entry
+from wildseg.results.tracks import TrackTable
+from wildseg.support.threads import prefetched
 
 OVERLAY_FILE = "overlay.mp4"
 _LAG_SECONDS = 2.0  # most tracks settle their class within this
@@ -42,7 +43,8 @@ class EarlyOverlay:
     """Draws on a thread, a little behind the network. It gives up if a class that it has drawn changes."""
 
     def __init__(self, clip: Clip, results: PanopticFolder, tracks: TrackTable) -> None:
-        self._tracks, self._is_valid = tracks, True
+        self._tracks = tracks
+        self._is_valid = True
         self._waiting: deque[Entry] = deque()
         self._drawn_classes: dict[int, int] = {}
         self._queue: queue.Queue[Entry | None] = queue.Queue(_QUEUED_FRAMES)

@@ -4,34 +4,48 @@ from dataclasses import replace
 
 import numpy as np
 from torch import Tensor
-from torchvision.transforms.v2 import functional
+from torchvision.transforms.v2 import ColorJitter, Compose, RandomApply
 
 from wildseg.datasets.labels import Labels
-from wildseg.networks.inputs import resized
 from wildseg.training.recipe import Recipe
 
 _MAX_CLASS_SHARE = 0.75  # of a crop's labelled pixels
 _CROP_DRAWS = 10
+# RandomPhotometricDistort would also swap the channels.
+_COLOUR_JITTER = Compose(
+    [
+        RandomApply([ColorJitter(**{name: most})])
+        for name, most in {"brightness": 0.125, "contrast": 0.5, "saturation": 0.5, "hue": 0.1}.items()
+    ]
+)
 
 
 def augment(
     image: np.ndarray, labels: Labels, recipe: Recipe, flip: bool, random: np.random.Generator
-) -> tuple[Tensor, Labels]:
+) -> tuple[np.ndarray, Labels]:
     """An (h, w, 3) uint8 image, and labels of that size."""
-    sampling, size = recipe.sampling, recipe.network.size
+    sampling = recipe.sampling
+    size = recipe.network.size
     if sampling.short_sides:
         size = replace(size, short_side=int(random.choice(sampling.short_sides)))
     scale = (
         random.uniform(min(sampling.scale_range), max(sampling.scale_range)) if sampling.scale_range else 1.0
     )
-    size_hw = size.fit_hw(image.shape, scale)
-    pixels, labels = resized(image, size_hw), labels.resized(size_hw)
+    pixels = size.fit(image, scale)
+    labels = labels.resized(pixels.shape[:2])
     if crop := sampling.crop or recipe.network.crop:
         region = _draw_crop(labels, crop, random)
-        pixels, labels = pixels[region], labels.cropped(region)
+        pixels = pixels[region]
+        labels = labels.cropped(region)
     if flip:
-        pixels, labels = pixels.flip(1), labels.mirrored()
-    return _jittered(pixels, random) if sampling.colour_jitter else pixels, labels
+        pixels = pixels[:, ::-1]
+        labels = labels.mirrored()
+    return np.ascontiguousarray(pixels), labels
+
+
+def colour_jittered(image: Tensor) -> Tensor:
+    """(h, w, 3) uint8. It draws from torch's generator, so it belongs to the step and not to the loader."""
+    return _COLOUR_JITTER(image.permute(2, 0, 1)).permute(1, 2, 0)
 
 
 def _draw_crop(labels: Labels, side: int, random: np.random.Generator) -> tuple[slice, slice]:
@@ -44,16 +58,3 @@ def _draw_crop(labels: Labels, side: int, random: np.random.Generator) -> tuple[
         if areas.max(initial=0) < _MAX_CLASS_SHARE * areas.sum():
             break
     return region
-
-
-def _jittered(image: Tensor, random: np.random.Generator) -> Tensor:
-    channels_first = image.permute(2, 0, 1)
-    for change, low, high in (
-        (functional.adjust_brightness, 0.875, 1.125),
-        (functional.adjust_contrast, 0.5, 1.5),
-        (functional.adjust_saturation, 0.5, 1.5),
-        (functional.adjust_hue, -0.1, 0.1),
-    ):
-        if random.random() < 0.5:
-            channels_first = change(channels_first, random.uniform(low, high))
-    return channels_first.permute(1, 2, 0)

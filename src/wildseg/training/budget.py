@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from wildseg.errors import WildsegError
+from wildseg.support.errors import WildsegError
 from wildseg.training.recipe import Schedule
 
 

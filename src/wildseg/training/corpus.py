@@ -8,16 +8,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wildseg.classes import ClassTable
+from wildseg.core.classes import ClassTable
+from wildseg.core.scene import VOID_ID
+from wildseg.datasets.hidden import HiddenClasses, HiddenSpec, parse_hidden
 from wildseg.datasets.labels import IGNORED_ID, Labels, check_same_size, read_labels
 from wildseg.datasets.layouts import open_dataset
 from wildseg.datasets.samples import Dataset, Sample
-from wildseg.datasets.splits import Split, SplitSpec, parse_split
 from wildseg.datasets.tables import remapped_to_vspw
-from wildseg.errors import WildsegError
-from wildseg.files import PathLike, digest
 from wildseg.media.images import upright_size_hw
-from wildseg.scene import VOID_ID
+from wildseg.networks.family import family_of
+from wildseg.support.errors import WildsegError
+from wildseg.support.files import PathLike, digest
 from wildseg.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ _COUNTED_IMAGES = 500
 @dataclass(frozen=True)
 class Corpus:
     classes: ClassTable
-    split: Split
+    hidden: HiddenClasses
     training: tuple[Sample, ...]
     epoch: tuple[int, ...]  # indices into `training`; those of small data sets repeat
     held_out: tuple[Sample, ...]
@@ -53,12 +54,12 @@ class Corpus:
         )
 
     def check_suits(self, recipe: Recipe) -> None:
-        if self.split.hidden and recipe.network.detector:
+        if self.hidden.names and recipe.network.detector:
             raise WildsegError(
                 "--unknown cannot hide classes from a recipe's detector, which was trained on them"
             )
-        if recipe.network.has_queries and self.has_only_boxes and not recipe.mask_teacher:
-            raise WildsegError("Mask2Former learns from masks, and no object in the data has one")
+        if self.has_only_boxes and not (family_of(recipe.network).learns_from_boxes or recipe.mask_teacher):
+            raise WildsegError("this network learns from masks, and no object in the data has one")
 
     def fingerprint(self) -> str:
         samples = (*self.training, *self.held_out)
@@ -67,18 +68,18 @@ class Corpus:
         return digest(self.classes, [digest(*part) for part in parts])
 
 
-def gather_corpus(sources: Sequence[PathLike], part: str, unknown: SplitSpec, recipe: Recipe) -> Corpus:
+def gather_corpus(sources: Sequence[PathLike], part: str, unknown: HiddenSpec, recipe: Recipe) -> Corpus:
     datasets = [open_dataset(source, part) for source in sources]
     if recipe.classes:
         datasets = [remapped_to_vspw(dataset) for dataset in datasets]
     listed = ClassTable.union(dataset.classes for dataset in datasets)
-    split = parse_split(unknown, listed)
-    groups = [_usable(split.apply(dataset), recipe) for dataset in datasets]
+    hidden = parse_hidden(unknown, listed)
+    groups = [_usable(hidden.apply(dataset), recipe) for dataset in datasets]
     samples = [sample for group in groups for sample in group]
     labelled = {annotation.category.name for sample in samples for annotation in sample.annotations}
     if not labelled:
         raise WildsegError("the data has no annotations of known classes to learn from")
-    classes = listed.without(split.hidden)
+    classes = listed.without(hidden.names)
     absent = [category.name for category in classes.known if category.name not in labelled]
     if absent and not recipe.network.detector and not recipe.classes:
         log.info("Left out, having no annotations: %s", ", ".join(absent))
@@ -97,7 +98,7 @@ def gather_corpus(sources: Sequence[PathLike], part: str, unknown: SplitSpec, re
         training += kept
     if not training:
         raise WildsegError("no image is left to train on; lower validation.share")
-    return Corpus(classes, split, tuple(training), tuple(epoch), tuple(held_out), len(training))
+    return Corpus(classes, hidden, tuple(training), tuple(epoch), tuple(held_out), len(training))
 
 
 def training_labels(sample: Sample, corpus: Corpus, recipe: Recipe) -> Labels:

@@ -7,7 +7,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from wildseg.files import atomic
+from wildseg.support.files import atomic
 
 # "step", and values named "loss/..." or "held_out/..."
 Point = dict[str, float]

@@ -1,22 +1,23 @@
-"""A frozen trunk's features on disk, within a bound."""
+"""What the frozen graphs give, on disk, within a bound."""
 
+import functools
+import hashlib
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from wildseg.files import atomic, digest, stamp
-from wildseg.inference.box_reader import BoxReading
-from wildseg.inference.reader import Reader, Reading
-from wildseg.inference.torch_reader import TorchBoxReader
-from wildseg.inference.views import ImageView
-from wildseg.media.images import read_image, upright_size_hw
-from wildseg.networks.inputs import resized
-from wildseg.networks.panoptic_fpn import Features
+from wildseg.networks.network import Features
+from wildseg.runtime.choice import open_runners
+from wildseg.runtime.eager import eager_runners
+from wildseg.runtime.graph import Graph, Runner, Runners, Values
+from wildseg.support.files import atomic, digest
 
 
 class FeatureCache:
@@ -30,16 +31,6 @@ class FeatureCache:
         self.folder = folder
         used = sum(path.stat().st_size for path in folder.glob("*.features"))
         self._room = min(max_bytes - used, shutil.disk_usage(folder).free / 2) / writers
-
-    def features(
-        self, reader: TorchBoxReader, image_path: Path, size_hw: tuple[int, int], mirrored: bool = False
-    ) -> Features:
-        key = digest(reader.config.backbone, reader.config.detail, stamp(image_path), size_hw, mirrored)
-        view = ImageView(is_mirrored=mirrored)
-        features = self.get(
-            key, lambda: compact(reader.trunk(resized(view.of(read_image(image_path)), size_hw)))
-        )
-        return {name: features[name].to(reader.device) for name in reader.network.feature_names}
 
     def get(self, key: str, compute: Callable[[], Features]) -> Features:
         path = self.folder / f"{key}.features"
@@ -57,17 +48,51 @@ class FeatureCache:
         return features
 
 
-def compact(features: Features) -> Features:
-    return {name: maps.to(torch.bfloat16) for name, maps in features.items()}
+class CachedRunner(Runner):
+    """A frozen pass, remembered by the content of its image. Features are bfloat16, cached or not."""
+
+    def __init__(self, graph: Graph, runner: Runner, cache: FeatureCache, device: torch.device) -> None:
+        self._graph = graph
+        self.uncached = runner
+        self._cache = cache
+        self._device = device
+        self._identity = graph.weights.identity()
+        self._keys: dict[Hashable, str] = {}
+
+    def __call__(self, values: Values) -> dict[str, Any]:
+        return self._get(self._key(values["image"]), lambda: values["image"])
+
+    def recall(self, name: Hashable, read: Callable[[], np.ndarray]) -> dict[str, Any]:
+        """For an image that is met again and again: while the cache has it, it is read only once."""
+        read = functools.cache(read)
+        if name not in self._keys:
+            self._keys[name] = self._key(read())
+        return self._get(self._keys[name], read)
+
+    def _key(self, image: np.ndarray) -> str:
+        return digest(self._identity, image.shape, hashlib.sha256(image.tobytes()).digest())
+
+    def _get(self, key: str, read: Callable[[], np.ndarray]) -> dict[str, Any]:
+        features = self._graph.features
+
+        def compute() -> Features:
+            return {
+                name: torch.as_tensor(value, dtype=torch.bfloat16 if name in features else None).contiguous()
+                for name, value in self.uncached({"image": read()}).items()
+            }
+
+        stored = self._cache.get(key, compute)
+        return {
+            name: value.to(self._device) if name in features else value.numpy()
+            for name, value in stored.items()
+        }
 
 
-def cached_reading(reader: Reader, image_path: Path, view: ImageView, cache: FeatureCache | None) -> Reading:
-    """Through the cache, if there is one and the network has a frozen trunk."""
-    if not cache or not isinstance(reader, TorchBoxReader) or reader.config.architecture != "quick":
-        return reader.read(view.of(read_image(image_path)), view.scale)
-    size_hw = reader.config.size.fit_hw(upright_size_hw(image_path), view.scale)
-    detections = (
-        reader.detect(view.of(read_image(image_path)), view.scale) if "detector" in reader.graphs else None
-    )
-    features = cache.features(reader, image_path, size_hw, view.is_mirrored)
-    return BoxReading(reader, list(features.values()), size_hw, detections)
+def training_runners(graphs: Sequence[Graph], device: torch.device, cache: FeatureCache) -> Runners:
+    """Frozen graphs run as they do for users, and their passes are cached. Those that train run in torch."""
+    frozen = [graph for graph in graphs if graph.is_frozen]
+    runners = dict(open_runners(frozen, device.type, may_compile=True)) if frozen else {}
+    for graph in frozen:
+        if graph.is_frozen_pass:
+            runners[graph.name] = CachedRunner(graph, runners[graph.name], cache, device)
+    return {**runners, **eager_runners([graph for graph in graphs if not graph.is_frozen], device)}

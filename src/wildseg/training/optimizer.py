@@ -6,8 +6,7 @@ import torch
 from timm.optim import Muon
 from torch import nn
 
-from wildseg.networks.queries.backbones import BeitTrunk
-from wildseg.networks.quick.network import CLASS_SPECIFIC
+from wildseg.networks.network import Network
 from wildseg.training.recipe import Schedule
 
 _INHERITED_RATE = 0.3  # weights that start from a trained model move more slowly, so as not to forget
@@ -15,20 +14,20 @@ _MIN_HIDDEN_WIDTH = 32
 
 
 def build_optimizer(
-    network: nn.Module, schedule: Schedule, inherited: Collection[str]
+    network: Network, schedule: Schedule, inherited: Collection[str]
 ) -> torch.optim.Optimizer:
     groups: dict[tuple[float, float, bool], list[nn.Parameter]] = {}
     for module_name, module in network.named_modules():
         for name, parameter in module.named_parameters(module_name, recurse=False):
             if parameter.requires_grad:
                 rate = schedule.learning_rate * (_INHERITED_RATE if name in inherited else 1)
-                rate *= schedule.layer_decay ** _layers_below_top(network, name)
+                rate *= schedule.layer_decay ** network.layers_below_top(name)
                 is_spared = isinstance(module, nn.GroupNorm | nn.LayerNorm) or (
                     parameter.ndim == 1 and not schedule.decay_biases
                 )
                 decay = 0.0 if is_spared else schedule.weight_decay
                 is_matrix = parameter.ndim > 1 and len(parameter) >= _MIN_HIDDEN_WIDTH
-                is_hidden = is_matrix and not name.startswith(CLASS_SPECIFIC)
+                is_hidden = is_matrix and not name.startswith(network.class_specific)
                 groups.setdefault((rate, decay, is_hidden), []).append(parameter)
     # Muon is for hidden layers; it hands the groups marked `use_fallback` to AdamW.
     listed = [
@@ -50,8 +49,3 @@ def rate_factor(schedule: Schedule, step: int, progress: float) -> float:
     if schedule.drops:
         return warmup * 0.1 ** sum(progress >= drop for drop in schedule.drops)
     return warmup * min((1 - progress) / max(1 - schedule.hold, 1e-9), 1.0)
-
-
-def _layers_below_top(network: nn.Module, name: str) -> int:
-    backbone = getattr(network, "backbone", None)
-    return backbone.layers_below_top(name.removeprefix("backbone.")) if isinstance(backbone, BeitTrunk) else 0

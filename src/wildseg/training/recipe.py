@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from wildseg.errors import WildsegError, reason, unknown_name
-from wildseg.files import PathLike
-from wildseg.networks.config import NetworkConfig, Side
-from wildseg.openset.config import MethodConfig
-from wildseg.openset.decision import Thresholds
-from wildseg.settings import Amount, Count, Positive, Range, Share, Zoom, from_table, overlaid
+from wildseg.core.thresholds import Thresholds
+from wildseg.methods.config import MethodConfig
+from wildseg.methods.method import open_method
+from wildseg.networks.config import NetworkConfig
+from wildseg.networks.family import family_of
+from wildseg.networks.sampling import Sampling
+from wildseg.support.errors import WildsegError, reason, unknown_name
+from wildseg.support.files import PathLike
+from wildseg.support.settings import Amount, Count, Positive, Range, Share, Zoom, from_table, overlaid
 
 _BUILT_IN = Path(__file__).parent.parent / "recipes"
 
@@ -34,35 +37,6 @@ class Schedule:
     drops: tuple[Share, ...] = ()  # where the rate falls tenfold; with none, it falls to 0 after `hold`
     max_gradient_norm: Amount | None = None
     checkpoint_seconds: Amount = 60.0
-
-
-@dataclass(frozen=True)
-class Sampling:
-    flip: bool = True
-    short_sides: tuple[Side, ...] = ()  # drawn at random
-    scale_range: tuple[Zoom, ...] = ()  # the least and greatest zoom
-    zooms: tuple[Zoom, ...] = (1.0, 1.4)  # drawn at random; these can be cached
-    zoom_images: Count = 100  # with more labelled images than this, there is no such zoom
-    crop: Side | None = None  # by default the network's
-    colour_jitter: bool = False
-    skip_images_without_objects: bool = False
-    balance_datasets: bool = True  # small data sets repeat more often
-    proposals: Positive = 200
-    proposal_pool: Positive = 600  # for each pyramid level, ahead of non-maximum suppression
-    rois: Positive = 96
-    masks: Positive = 8
-    mask_jitter: Share | None = 0.1  # masks train on true boxes, moved by up to this; else on proposals
-    loader_workers: Count | None = None  # by default 4 with CUDA on Linux, and else none
-    points: Positive = 12544  # Mask2Former: for each mask's loss
-
-    def __post_init__(self) -> None:
-        if not self.zooms:
-            raise WildsegError("sampling.zooms needs at least one value; [1] turns zooming off")
-
-    @property
-    def changes_pixels(self) -> bool:
-        """Whether an image differs from one epoch to the next, so that its features cannot be cached."""
-        return bool(self.short_sides or self.scale_range or self.crop or self.colour_jitter)
 
 
 @dataclass(frozen=True)
@@ -96,13 +70,13 @@ class Recipe:
     seed: Count = 0
     start_from: str | None = None  # a model whose class-agnostic heads are the starting point
     classes: Literal["vspw"] | None = None  # a table to which every data set's labels are mapped
-    exemplars: Count = 40  # quick: objects of each class whose looks the model keeps
+    exemplars: Count = 40  # quick: objects of each class whose embeddings the model keeps
     mask_teacher: str | None = None  # a SAM 2.1 that draws masks for objects that have only a box
     cache_gb: Amount = 20.0
     network: NetworkConfig = field(default_factory=NetworkConfig)
     method: MethodConfig = field(default_factory=MethodConfig)
     schedule: Schedule = Schedule()
-    sampling: Sampling = Sampling()
+    sampling: Sampling = field(default_factory=Sampling)
     validation: Validation = Validation()
     recycling: Recycling = Recycling()
     thresholds: Thresholds = field(default_factory=Thresholds)  # where calibration starts
@@ -117,16 +91,11 @@ def load_recipe(source: PathLike, changes: Mapping[str, Any]) -> Recipe:
         table = overlaid(table, value)
     try:
         recipe = from_table(Recipe, table)
+        family_of(recipe.network).check(recipe.network, open_method(recipe.method), recipe.sampling)
     except WildsegError as error:
         raise WildsegError(f"recipe {source}: {error}") from error
     if not recipe.schedule.minutes and not recipe.schedule.steps:
         raise WildsegError(f"recipe {source}: the schedule needs minutes above 0, or steps")
-    if recipe.network.has_queries and recipe.method.name not in ("supervised", "dual-decision"):
-        raise WildsegError(f"recipe {source}: Mask2Former trains as supervised or dual-decision only")
-    if recipe.network.crop and (recipe.sampling.crop or not recipe.network.has_queries):
-        raise WildsegError(
-            f"recipe {source}: network.crop is for Mask2Former, and takes the place of sampling.crop"
-        )
     return recipe
 
 
@@ -159,7 +128,7 @@ def _read_table(source: PathLike, heirs: tuple[Path, ...]) -> dict[str, Any]:
         raise WildsegError(f"{path}: the recipe is its own base")
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise WildsegError(f"{path}: cannot be read as TOML ({reason(error)})") from error
     if not table:
         raise WildsegError(f"{path}: the recipe is empty")

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wildseg.datasets.splits import SplitSpec
-from wildseg.files import PathLike, as_paths
+from wildseg.datasets.hidden import HiddenSpec
+from wildseg.support.files import PathLike, as_paths
 from wildseg.training.budget import Budget
 from wildseg.training.corpus import gather_corpus
 from wildseg.training.recipe import bounded, load_recipe
@@ -17,7 +17,7 @@ def train(
     out: PathLike,
     *,
     recipe: PathLike = "quick",
-    unknown: SplitSpec = None,
+    unknown: HiddenSpec = None,
     minutes: float | None = None,
     steps: int | None = None,
     seed: int | None = None,
@@ -36,8 +36,11 @@ def train(
     corpus = gather_corpus(as_paths(data), split, unknown, settings)
     corpus.check_suits(settings)
 
-    from wildseg.training.session import run_session  # torch takes seconds: the input is checked first
+    from wildseg.training.session import (  # torch takes seconds: the input is checked first
+        Workplace,
+        run_session,
+    )
 
     budget = Budget(settings.schedule, started)
-    run_session(corpus, settings, budget, Path(out), Path(cache) if cache else None, device)
+    run_session(corpus, settings, budget, Path(out), Workplace.enter(device, cache))
     return Path(out)

@@ -1,128 +1,130 @@
 """One process's part in a run: set up, train, calibrate and save."""
 
 import logging
-import math
 import shutil
-from contextlib import ExitStack
-from dataclasses import asdict, replace
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
-from accelerate.utils import broadcast_object_list
 
 from wildseg import __version__
-from wildseg.errors import WildsegError
-from wildseg.files import digest, write_json
-from wildseg.inference.readers import build_describer, build_reader, write_weights
-from wildseg.inference.store import (
+from wildseg.model.predictor import Predictor
+from wildseg.model.spec import ModelSpec
+from wildseg.model.store import (
     SPEC_FILE,
-    ModelSpec,
     open_model,
     write_exemplars,
     write_spec,
 )
-from wildseg.inference.torch_reader import TorchReader
-from wildseg.jobs import STATE_FOLDER, claim
-from wildseg.networks.inputs import choose_device
-from wildseg.openset.exemplars import Exemplars
+from wildseg.model.weights import load_weights, write_weights
+from wildseg.networks.family import TRUNK
+from wildseg.runtime.devices import choose_device
+from wildseg.runtime.graph import Weights
+from wildseg.support.errors import WildsegError
+from wildseg.support.files import PathLike, digest, write_json
+from wildseg.support.jobs import STATE_FOLDER, claim
+from wildseg.support.processes import Team, join_team
+from wildseg.training.box_masks import with_drawn_masks
 from wildseg.training.budget import Budget
+from wildseg.training.calibration import calibrate
 from wildseg.training.corpus import Corpus
 from wildseg.training.curves import Curves, plot_curves
 from wildseg.training.examples import Examples
 from wildseg.training.exemplar_bank import gather_exemplars
-from wildseg.training.feature_cache import FeatureCache
-from wildseg.training.mask_teacher import with_taught_masks
+from wildseg.training.feature_cache import FeatureCache, training_runners
 from wildseg.training.recipe import Recipe
-from wildseg.training.scarce_stuff import fit_discriminant
 from wildseg.training.trainer import SAVING_SECONDS, Record, Trainer
-from wildseg.training.validation import calibrate
-from wildseg.training.warm_start import warm_start
+from wildseg.training.validation import held_out_images
+from wildseg.training.warm_start import start_from
 
 log = logging.getLogger(__name__)
 
-_EXEMPLAR_SHARE = 0.04  # of the time
+
+@dataclass(frozen=True)
+class Workplace:
+    """Where a run takes place."""
+
+    team: Team
+    device: torch.device
+    shared_cache: Path | None
+
+    @classmethod
+    def enter(cls, device: str | None, shared_cache: PathLike | None) -> Workplace:
+        if device not in (None, "cpu", "cuda"):
+            raise WildsegError(
+                f"training runs on cpu or cuda, not {device!r}; pick GPUs with CUDA_VISIBLE_DEVICES"
+            )
+        return cls(join_team(), choose_device(device), Path(shared_cache) if shared_cache else None)
 
 
 def run_session(
-    corpus: Corpus,
-    recipe: Recipe,
-    budget: Budget,
-    out: Path,
-    shared_cache: Path | None,
-    device: str | None,
-    continues: Path | None = None,
+    corpus: Corpus, recipe: Recipe, budget: Budget, out: Path, place: Workplace, continues: Path | None = None
 ) -> None:
     """`continues` is a model of the same recipe and classes, all of whose weights are the start."""
-    accelerator = make_accelerator(device)
-    is_main = accelerator.is_main_process
-    if corpus.split.hidden:  # the starting heads may have seen the hidden classes
+    if corpus.hidden.names:  # the starting heads may have seen the hidden classes
         recipe = replace(recipe, start_from=None)
-    with ExitStack() as stack:
-        if is_main:
-            stack.enter_context(claim(out, {"recipe": digest(recipe), "data": corpus.fingerprint()}))
-        if broadcast_object_list([(out / SPEC_FILE).exists()])[0]:
+    job = {"recipe": digest(recipe), "data": corpus.fingerprint()}
+    with claim(out, job) if place.team.is_first else nullcontext():
+        if place.team.agreed((out / SPEC_FILE).exists()):
             log.info("%s is already trained", out)
-            return
-        torch.manual_seed(recipe.seed)
-        spec = ModelSpec(recipe.network, recipe.method, recipe.thresholds, corpus.classes)
-        reader = build_reader(spec, accelerator.device)
-        inherited = warm_start(reader, recipe.start_from, continues)
-        own_cache, checkpoint = out / STATE_FOLDER / "features", out / "checkpoint.pt"
-        if recipe.mask_teacher:
-            corpus = with_taught_masks(corpus, recipe, shared_cache or own_cache, accelerator)
-        if corpus.has_only_boxes and not inherited:
-            log.warning("No object has a mask, so the model's masks will be filled boxes")
-        cache = None
-        if recipe.network.architecture == "quick" and not recipe.sampling.changes_pixels:
-            bound = 1e9 * recipe.cache_gb
-            cache = FeatureCache(shared_cache or own_cache, bound, writers=accelerator.num_processes)
-        examples = Examples(corpus, recipe, reader, cache)
-        exemplars = _exemplars(examples, continues) if is_main else None
-        trainer = Trainer(examples, accelerator, budget, checkpoint, inherited)
-        if is_main:
-            log.info("Training on %d images, with %d held out", len(corpus.training), len(corpus.held_out))
-        record = trainer.run(Curves(out / "tensorboard" if is_main else None, trainer.record.step))
-        if is_main:
-            fit_discriminant(examples, lambda: budget.has(budget.reserve / 3))  # calibration needs the rest
-            thresholds = calibrate(examples, recipe.thresholds, lambda: budget.has(SAVING_SECONDS))
-            training = _account(corpus, recipe, record, budget, bool(inherited) or recipe.network.has_queries)
-            if exemplars:
-                write_exemplars(out, exemplars)
-                spec = replace(spec, exemplars=exemplars.config)
-            _write_model(out, replace(spec, thresholds=thresholds, training=training), reader, record)
-            checkpoint.unlink()
-            shutil.rmtree(own_cache, ignore_errors=True)
-            log.info("Saved %s after %d steps (%d skipped)", out, record.step, record.skipped_steps)
-        accelerator.wait_for_everyone()
+        else:
+            _train(corpus, replace(recipe, network=recipe.network.pinned()), budget, out, place, continues)
+        place.team.wait()
 
 
-def _exemplars(examples: Examples, continues: Path | None) -> Exemplars | None:
-    """They depend on frozen weights only, so they can come first, when the time for them is known."""
-    corpus, recipe = examples.corpus, examples.recipe
+def _train(
+    corpus: Corpus, recipe: Recipe, budget: Budget, out: Path, place: Workplace, continues: Path | None
+) -> None:
+    team, device = place.team, place.device
+    torch.manual_seed(recipe.seed)
+    spec = ModelSpec(recipe.network, recipe.method, recipe.thresholds, corpus.classes)
+    network = spec.family.build(pretrained=True).to(device)
+    inherited = start_from(network, recipe.start_from) if recipe.start_from else None
     if continues:
-        return open_model(continues).read_exemplars()
-    if recipe.network.architecture != "quick" or not recipe.exemplars or not corpus.classes.things:
-        return None
-    seconds = _EXEMPLAR_SHARE * 60 * (recipe.schedule.minutes or math.inf)
-    return gather_exemplars(
-        corpus, recipe, build_describer(examples.reader, recipe.network.backbone).describe, seconds
-    )
+        network.continue_from(load_weights(open_model(continues)))
 
+    own_cache = out / STATE_FOLDER / "features"
+    cache = FeatureCache(place.shared_cache or own_cache, 1e9 * recipe.cache_gb, writers=team.size)
+    if recipe.mask_teacher:
+        corpus = with_drawn_masks(corpus, recipe, cache.folder, team, device)
+    if corpus.has_only_boxes and not inherited:
+        log.warning("No object has a mask, so the model's masks will be filled boxes")
 
-def make_accelerator(device: str | None) -> Accelerator:
-    # Heads go unused in a batch with no masks or no stuff.
-    handlers = [
-        DistributedDataParallelKwargs(find_unused_parameters=True),
-    ]
-    if device not in (None, "cpu", "cuda"):
-        raise WildsegError(
-            f"training runs on cpu or cuda, not {device!r}; pick GPUs with CUDA_VISIBLE_DEVICES"
+    # Exemplars depend on frozen weights only, so they can come first, when the time for them is known.
+    exemplars = None
+    if team.is_first:
+        exemplars = (
+            open_model(continues).read_exemplars() if continues else gather_exemplars(corpus, recipe, device)
         )
-    # Without cpu=True, processes on a machine with no GPU would each train alone.
-    return Accelerator(
-        cpu=choose_device(device).type == "cpu", mixed_precision="no", kwargs_handlers=handlers
-    )
+        log.info("Training on %d images, with %d held out", len(corpus.training), len(corpus.held_out))
+    spec = replace(spec, exemplars=exemplars.config if exemplars else None)
+    runners = training_runners(spec.graphs(Weights(lambda: network)), device, cache)
+    predictor = Predictor(spec.family, runners, spec.classes, spec.thresholds, exemplars=exemplars)
+    examples = Examples(corpus, recipe, network, runners.get(TRUNK), device)
+    trainer = Trainer(examples, predictor, team, budget, out / "checkpoint.pt", inherited or ())
+    record = trainer.run(Curves(out / "tensorboard" if team.is_first else None, trainer.record.step))
+    if not team.is_first:
+        return
+
+    network.eval()
+    network.after_training(
+        examples.with_stuff(), lambda: budget.has(budget.reserve / 3)
+    )  # the rest calibrates
+    images = held_out_images(corpus, recipe, lambda: budget.has(SAVING_SECONDS))
+    thresholds = calibrate(predictor, images, recipe.validation)
+    write_weights(out, network)
+    if exemplars:
+        write_exemplars(out, exemplars)
+    write_json(out / "history.json", record.history)
+    plot_curves(record.history, out / "curves.png")
+    training = _account(corpus, recipe, record, budget, inherited is not None)
+    write_spec(
+        out, replace(spec, thresholds=thresholds, training=training)
+    )  # last: it marks the model as whole
+    trainer.checkpoint.unlink()
+    shutil.rmtree(own_cache, ignore_errors=True)
+    log.info("Saved %s after %d steps (%d skipped)", out, record.step, record.skipped_steps)
 
 
 def _account(
@@ -134,7 +136,7 @@ def _account(
         "images": corpus.labelled,
         "model_labelled_images": len(corpus.training) - corpus.labelled,
         "held_out_images": len(corpus.held_out),
-        "hidden_classes": sorted(corpus.split.hidden),
+        "hidden_classes": sorted(corpus.hidden.names),
         "started_from": Path(recipe.start_from).name if recipe.start_from and inherited else None,
         "masks_model_labelled_by": recipe.mask_teacher and Path(recipe.mask_teacher).name,
         "steps": record.step,
@@ -146,10 +148,3 @@ def _account(
         "sampling": asdict(recipe.sampling),
         "validation": asdict(recipe.validation),
     }
-
-
-def _write_model(out: Path, spec: ModelSpec, reader: TorchReader, record: Record) -> None:
-    write_weights(out, reader)
-    write_json(out / "history.json", record.history)
-    plot_curves(record.history, out / "curves.png")
-    write_spec(out, spec)  # last: it marks the model as whole

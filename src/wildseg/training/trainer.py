@@ -3,29 +3,27 @@
 import logging
 import pickle
 from collections import defaultdict
-from collections.abc import Collection
-from contextlib import nullcontext
+from collections.abc import Collection, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator
-from accelerate.utils import broadcast_object_list
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
-from wildseg.errors import WildsegError, reason
-from wildseg.files import atomic
-from wildseg.networks.inputs import autocast
-from wildseg.networks.quick.network import QuickNetwork
-from wildseg.progress import progress_bar
+from wildseg.model.predictor import Predictor
+from wildseg.runtime.devices import autocast
+from wildseg.support.errors import WildsegError, reason
+from wildseg.support.files import atomic
+from wildseg.support.processes import Team
+from wildseg.support.progress import progress_bar
 from wildseg.training.budget import Budget, OutOfTime
 from wildseg.training.curves import Curves, Point
 from wildseg.training.examples import Example, Examples
-from wildseg.training.objective import Objective
 from wildseg.training.optimizer import build_optimizer, rate_factor
-from wildseg.training.validation import headline, validate
+from wildseg.training.validation import headline, held_out_images, validate
 
 log = logging.getLogger(__name__)
 
@@ -54,22 +52,26 @@ class Trainer:
     def __init__(
         self,
         examples: Examples,
-        accelerator: Accelerator,
+        predictor: Predictor,
+        team: Team,
         budget: Budget,
         checkpoint: Path,
         inherited: Collection[str],
     ) -> None:
-        self.examples, self.accelerator = examples, accelerator
-        self.budget, self.checkpoint = budget, checkpoint
-        self.recipe, self.network = examples.recipe, examples.reader.network
-        objective = _build_objective(examples, bool(inherited))
-        self.method = objective.method
-        if accelerator.num_processes > 1 and accelerator.device.type == "cuda":
-            objective = torch.nn.SyncBatchNorm.convert_sync_batchnorm(objective)
-        self.objective = accelerator.prepare(objective)
-        slowed = (
-            inherited if examples.corpus.classes.things else ()
-        )  # it is objects that must not be forgotten
+        """`predictor` runs the network of `examples`, as it is at any time."""
+        self.examples = examples
+        self.predictor = predictor
+        self.team = team
+        self.budget = budget
+        self.checkpoint = checkpoint
+        self.recipe = examples.recipe
+        self.network = examples.network
+        boxes_as_masks = examples.corpus.has_only_boxes and not inherited
+        objective = self.network.objective(self.recipe.sampling, boxes_as_masks=boxes_as_masks)
+        self.supervision = objective.supervision
+        self.objective = _shared(objective, examples.device) if team.size > 1 else objective
+        # It is objects that must not be forgotten.
+        slowed = inherited if examples.corpus.classes.things else ()
         self.optimizer = build_optimizer(self.network, self.recipe.schedule, slowed)
         self.record = Record()
         self._best_weights: dict[str, Tensor] = {}
@@ -79,10 +81,11 @@ class Trainer:
 
     def run(self, curves: Curves) -> Record:
         """Train to the end of the budget, and leave the network with its best weights."""
-        record, accelerator = self.record, self.accelerator
-        batches = self.examples.batches(record.step, accelerator.process_index, accelerator.num_processes)
-        saved_at, failures = self.budget.elapsed, 0
-        with progress_bar(shown=accelerator.is_main_process) as bar:
+        record = self.record
+        batches = self.examples.batches(record.step, self.team)
+        saved_at = self.budget.elapsed
+        failures = 0
+        with progress_bar(shown=self.team.is_first) as bar, closing(batches):
             task = bar.add_task("Training", total=1.0)
             while (progress := self._progress()) < 1:
                 if progress * self.recipe.validation.rounds >= record.rounds + 1:
@@ -113,28 +116,32 @@ class Trainer:
     def _progress(self) -> float:
         """By the first process's clock, so that all stop together."""
         seconds = self.record.validation_seconds or 0.2 * len(self.examples.corpus.held_out)
-        calibrations = bool(self.examples.corpus.classes.things) * (4 if self.recipe.network.detector else 1)
+        calibration = _CALIBRATION_COST if self.examples.corpus.classes.things else 0
         # The last scoring stops 2 * SAVING_SECONDS before the end, so it needs room ahead of that.
-        self.budget.reserve = (
-            _SLACK_SECONDS + (1.3 + _CALIBRATION_COST * calibrations) * seconds + 2 * SAVING_SECONDS
-        )
+        self.budget.reserve = _SLACK_SECONDS + (1.3 + calibration) * seconds + 2 * SAVING_SECONDS
         # The reserve is an estimate; when it shrinks, the schedule waits rather than going back.
         progress = max(self.record.progress, self.budget.progress(self.record.step))
-        self.record.progress = broadcast_object_list([progress])[0]
+        self.record.progress = self.team.agreed(progress)
         return self.record.progress
 
-    def _step(self, batch: list[Example], progress: float) -> bool:
+    def _step(self, batch: Sequence[Example], progress: float) -> bool:
         """Whether the step was taken."""
-        schedule, device = self.recipe.schedule, self.accelerator.device
-        seeds = np.random.SeedSequence([self.recipe.seed, self.record.step, self.accelerator.process_index])
+        schedule = self.recipe.schedule
+        device = self.examples.device
+        seeds = np.random.SeedSequence([self.recipe.seed, self.record.step, self.team.rank])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
         self.network.train()
-        self.method.begin_step(progress, device)
+        self.supervision.begin_step(progress, device)
         starts = range(0, len(batch), schedule.images_per_pass)
         for start in starts:
-            extras = [self.examples.example((i, self.record.step)) for i in self.method.extra_samples()]
-            with nullcontext() if start == starts[-1] else self.accelerator.no_sync(self.objective):
-                self._pass(batch[start : start + schedule.images_per_pass] + extras, 1 / len(starts))
+            extras = [self.examples.example((i, self.record.step)) for i in self.supervision.extra_samples()]
+            syncs = start == starts[-1]
+            with (
+                self.objective.no_sync()
+                if isinstance(self.objective, DistributedDataParallel) and not syncs
+                else nullcontext()
+            ):
+                self._pass([*batch[start : start + schedule.images_per_pass], *extras], 1 / len(starts))
         # Gradients are already averaged over the processes, so they all agree on whether to skip.
         norm = torch.nn.utils.clip_grad_norm_(
             self.network.parameters(), schedule.max_gradient_norm or torch.inf
@@ -144,21 +151,20 @@ class Trainer:
             for group in self.optimizer.param_groups:
                 group["lr"] = group["peak_lr"] * rate_factor(schedule, self.record.step, progress)
             self.optimizer.step()
-            if isinstance(self.network, QuickNetwork) and self.network.scout:
-                self.network.scout.follow(self.network.finder, self.recipe.network.scout_steps or 0)
+            self.network.after_step()
         self.optimizer.zero_grad()
-        self.method.end_step()
+        self.supervision.end_step(self.team)
         self.record.step += 1
         self.record.skipped_steps += not taken
         return taken
 
-    def _pass(self, batch: list[Example], weight: float) -> None:
-        device = self.accelerator.device
+    def _pass(self, batch: Sequence[Example], weight: float) -> None:
+        device = self.examples.device
         features = [self.examples.features(example) for example in batch]
         with autocast(device):
             terms = self.objective(features, [e.targets.to(device) for e in batch], [e.view for e in batch])
         values = torch.stack(list(terms.values()))
-        self.accelerator.backward(weight * values.sum())
+        (weight * values.sum()).backward()
         if values.isfinite().all():
             for name, value in zip(terms, values.tolist(), strict=True):
                 self._losses[name].append(value)
@@ -176,31 +182,36 @@ class Trainer:
 
     def _validate(self, curves: Curves) -> None:
         held_out = len(self.examples.corpus.held_out)
-        if not held_out or not self.accelerator.is_main_process:
+        if not held_out or not self.team.is_first:
             return
         began = self.budget.elapsed
-        scores = validate(self.examples, self.recipe.thresholds, lambda: self.budget.has(2 * SAVING_SECONDS))
+        self.network.eval()
+        images = held_out_images(
+            self.examples.corpus, self.recipe, lambda: self.budget.has(2 * SAVING_SECONDS)
+        )
+        scores = validate(self.predictor, images)
         self.record.validation_seconds = self.budget.elapsed - began
         # A round that the clock cut short cannot be compared, so the latest weights stand.
         if scores.pop("images") < held_out:
-            self._best_weights, self.record.best = {}, {}
+            self._best_weights = {}
+            self.record.best = {}
             return
         self._note(curves, {f"held_out/{name}": score for name, score in scores.items()})
         log.info("Step %d: held-out %s %.1f", self.record.step, *headline(scores))
-        if self.method.ready and scores["merit"] >= self.record.best.get("merit", 0):
+        if self.supervision.ready and scores["merit"] >= self.record.best.get("merit", 0):
             self.record.best = {"step": self.record.step, **scores}
             self._best_weights = {
                 name: value.cpu().clone() for name, value in self.network.state_dict().items()
             }
 
     def _save(self) -> None:
-        if not self.accelerator.is_main_process:
+        if not self.team.is_first:
             return
         self.record.seconds = self.budget.elapsed
         state = {
             "network": self.network.state_dict(),
             "optimizer": self.optimizer.state_dict(),
-            "method": self.method.state_dict(),
+            "method": self.supervision.state_dict(),
             "record": asdict(self.record),
             "best_weights": self._best_weights,
         }
@@ -219,19 +230,16 @@ class Trainer:
             ) from error
         self.network.load_state_dict(state["network"])
         self.optimizer.load_state_dict(state["optimizer"])
-        self.method.load_state_dict(state["method"])
-        self.record, self._best_weights = Record(**state["record"]), state["best_weights"]
+        self.supervision.load_state_dict(state["method"])
+        self.record = Record(**state["record"])
+        self._best_weights = state["best_weights"]
         # Start-up is not charged twice: a run killed near its end must still have time to finish.
         self.budget.started += self.budget.elapsed - self.record.seconds
         log.info("Resuming at step %d", self.record.step)
 
 
-def _build_objective(examples: Examples, is_inherited: bool) -> Any:
-    network, recipe, corpus = examples.reader.network, examples.recipe, examples.corpus
-    if not recipe.network.has_queries:
-        return Objective(
-            network, recipe, corpus.classes, boxes_as_masks=corpus.has_only_boxes and not is_inherited
-        )
-    from wildseg.training.query_objective import QueryObjective  # it brings in transformers' Mask2Former
-
-    return QueryObjective(network, recipe, corpus.classes)
+def _shared(objective: nn.Module, device: torch.device) -> DistributedDataParallel:
+    if device.type == "cuda":
+        objective = nn.SyncBatchNorm.convert_sync_batchnorm(objective)
+    # Heads go unused in a batch with no masks or no stuff.
+    return DistributedDataParallel(objective, find_unused_parameters=True)

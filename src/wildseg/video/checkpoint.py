@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from wildseg.classes import Category
-from wildseg.files import atomic
-from wildseg.scene import Segment
+from wildseg.core.classes import Category
+from wildseg.core.segment import Segment
+from wildseg.support.files import atomic
 from wildseg.video.parser import KeyFrame
 from wildseg.video.tracking import Track
 

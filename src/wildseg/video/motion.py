@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from wildseg.grids import WHOLE, stretch
+from wildseg.core.grids import WHOLE, stretch
 
 _PIXELS = 130_000  # flow is found at about this size
 _LEAST_SIDE = 64

@@ -7,25 +7,21 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from wildseg.classes import ClassTable
-from wildseg.errors import WildsegError
-from wildseg.evidence import Evidence, PixelProbs
+from wildseg.core.classes import ClassTable
+from wildseg.core.evidence import Evidence, PixelProbs
+from wildseg.core.scene import VOID_ID, Scene
+from wildseg.core.segment import Segment, measure
+from wildseg.core.thresholds import Thresholds
 from wildseg.fusion.merge import MergeOptions, merge
 from wildseg.media.images import ImageSource, read_image
-from wildseg.openset.decision import Thresholds
-from wildseg.scene import VOID_ID, Scene, Segment, measure
+from wildseg.support.errors import WildsegError
 from wildseg.video.motion import Motion, MotionMeter, small_grey
 from wildseg.video.tracking import Track, Tracker, as_objects
 
 _KEY_SECONDS = 0.25
 _KEY_UNEXPLAINED = 0.2  # of the picture, which motion from the last key frame cannot account for
-_PAST_WEIGHT, _PAST_SECONDS = (
-    0.55,
-    0.6,
-)  # the weight of earlier evidence, and the time in which it falls e-fold
-
-# An image's evidence, and (N,) bool: which of its objects pass the thresholds in full.
-Observer = Callable[[np.ndarray], tuple[Evidence, np.ndarray]]
+_PAST_WEIGHT = 0.55  # of earlier evidence
+_PAST_SECONDS = 0.6  # in which it falls e-fold
 
 
 @dataclass
@@ -46,7 +42,7 @@ class KeyFrame:
 class VideoParser:
     """Get one from `Model.live`, and `push` each frame into it."""
 
-    _observe: Observer = field(repr=False)
+    _predict: Callable[[np.ndarray], Evidence] = field(repr=False)
     _classes: ClassTable = field(repr=False)
     _thresholds: Thresholds = field(repr=False)
     _options: MergeOptions
@@ -63,12 +59,16 @@ class VideoParser:
         if not self._time < time < math.inf:
             raise WildsegError(f"a frame's time must be finite, and later than the last one's, not {time}")
         image = read_image(frame)
-        grey, key, motion = small_grey(image), self.key, None
+        grey = small_grey(image)
+        key = self.key
+        motion = None
         if key and self._meter and key.positions.shape == image.shape[:2]:
             motion = self._meter.advance(grey)
         if key is None or motion is None or self._needs_network(time, key, motion):
             self.continue_from(key := self._key_frame(image, grey, time, motion))
-            positions, segments, probs = key.positions, key.segments, key.probs
+            positions = key.positions
+            segments = key.segments
+            probs = key.probs
         else:
             positions = motion.carried(key.positions[None], cv2.INTER_NEAREST)[0]
             if self._options.ignore:
@@ -82,7 +82,9 @@ class VideoParser:
         )
 
     def continue_from(self, key: KeyFrame) -> None:
-        self.key, self._meter, self._time = key, MotionMeter(key.grey), key.time
+        self.key = key
+        self._meter = MotionMeter(key.grey)
+        self._time = key.time
 
     def _needs_network(self, time: float, key: KeyFrame, motion: Motion) -> bool:
         is_due = (
@@ -92,14 +94,16 @@ class VideoParser:
 
     def _key_frame(self, image: np.ndarray, grey: np.ndarray, time: float, motion: Motion | None) -> KeyFrame:
         """Changes nothing of the last key frame, which a caller may be saving."""
-        evidence, is_sure = self._observe(image)
-        last, probs, past_weight = self.key, evidence.pixels.unpadded(), 0.0
+        evidence = self._predict(image)
+        last = self.key
+        probs = evidence.pixels.unpadded()
+        past_weight = 0.0
         if last and motion and not motion.is_cut:
             past_weight = _PAST_WEIGHT * math.exp((last.time - time) / _PAST_SECONDS)
             probs = _fused(probs, last.probs, motion, past_weight)
         tracks = [replace(track, votes=track.votes.copy()) for track in last.tracks] if last else []
         tracker = Tracker(len(self._classes.things), tracks)
-        drawn = tracker.update(evidence.objects, is_sure, time, motion, past_weight)
+        drawn = tracker.update(evidence.objects, evidence.is_sure, time, motion, past_weight)
 
         stuff_ids, last_id = (list(last.stuff_ids), last.last_id) if last else ([0] * len(probs), 0)
         ids = dict(enumerate(track.id for track in drawn)) | {-c: id for c, id in enumerate(stuff_ids) if c}

@@ -1,19 +1,21 @@
-"""Follow objects from one key frame to the next, by their masks and their looks."""
+"""Follow objects from one key frame to the next, by their masks and their embeddings."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from wildseg.evidence import UNKNOWN_INDEX, Objects
+from wildseg.core.evidence import UNKNOWN_INDEX, Objects
+from wildseg.core.grids import stretch_mask
 from wildseg.fusion.mask_matching import mask_ious, pair_off
-from wildseg.grids import stretch_mask
 from wildseg.video.motion import Motion
 
 _COAST_SECONDS = 0.3  # a missed object is still drawn, where the motion takes it
 _MEMORY_SECONDS = 2.0  # and can be recognised for this long
-_SURE_IOU, _LIKELY_IOU = 0.6, 0.25
-_PLAUSIBLE_COSINE, _SAME_COSINE = 0.5, 0.75
+_SURE_IOU = 0.6
+_LIKELY_IOU = 0.25
+_PLAUSIBLE_COSINE = 0.5
+_SAME_COSINE = 0.75
 _REACH_PER_SECOND = 3.0  # how far a hidden object may move, in its own sizes
 _MAX_AREA_RATIO = 4.0
 _DUPLICATE_IOU = 0.6
@@ -36,7 +38,8 @@ class Track:
 
 class Tracker:
     def __init__(self, things: int, tracks: list[Track] | None = None) -> None:
-        self._things, self.tracks = things, tracks or []
+        self._things = things
+        self.tracks = tracks or []
 
     def update(
         self, found: Objects, is_sure: np.ndarray, time: float, motion: Motion | None, past_weight: float
@@ -65,14 +68,16 @@ class Tracker:
             if row not in partners and not repeats[row, taken].any():
                 self.tracks.append(self._start(found, row, time))
                 taken.append(row)
-        return [t for t in self.tracks if time - t.seen_at <= _COAST_SECONDS * (t.sightings > 1)]
+        return [t for t in self.tracks if time - t.seen_at <= (_COAST_SECONDS if t.sightings > 1 else 0)]
 
     def _affinities(self, found: Objects, is_sure: np.ndarray, ious: np.ndarray, time: float) -> np.ndarray:
         """(found, tracks); 0 where they cannot be the same object."""
-        affinities, areas = np.zeros_like(ious), found.areas().clip(min=1e-9)
+        affinities = np.zeros_like(ious)
+        areas = found.areas().clip(min=1e-9)
         centres = (found.windows_xyxy[:, :2] + found.windows_xyxy[:, 2:]) / 2
         for column, track in enumerate(self.tracks):
-            iou, cosines = ious[:, column], _cosines(found.embeddings, track.embedding)
+            iou = ious[:, column]
+            cosines = _cosines(found.embeddings, track.embedding)
             overlaps = (iou > _SURE_IOU) | ((iou > _LIKELY_IOU) & (cosines > _PLAUSIBLE_COSINE))
             centre = (track.window_xyxy[:2] + track.window_xyxy[2:]) / 2
             reach = math.sqrt(track.area) * (1 + _REACH_PER_SECOND * (time - track.seen_at))
@@ -81,9 +86,10 @@ class Tracker:
                 np.abs(np.log(areas / track.area)) < math.log(_MAX_AREA_RATIO)
             )
             agrees = found.class_indices == track.class_index
-            merit = 2 * iou + cosines + 0.5 * nearness.clip(min=0) + 0.2 * agrees + 0.2 * is_sure
+            affinity = 2 * iou + cosines + 0.5 * nearness.clip(min=0) + 0.2 * agrees + 0.2 * is_sure
             established = 0.2 * (1 - 1 / track.sightings)
-            affinities[:, column] = (merit + established) * (overlaps | (is_alike & is_sure & (nearness > 0)))
+            is_possible = overlaps | (is_alike & is_sure & (nearness > 0))
+            affinities[:, column] = np.where(is_possible, affinity + established, 0)
         return affinities
 
     def _start(self, found: Objects, row: int, time: float) -> Track:
@@ -101,7 +107,9 @@ class Tracker:
         return track
 
     def _continue(self, track: Track, found: Objects, row: int, time: float, past_weight: float) -> None:
-        window, mask, embedding = found.windows_xyxy[row], found.mask_probs[row], found.embeddings[row]
+        window = found.windows_xyxy[row]
+        mask = found.mask_probs[row]
+        embedding = found.embeddings[row]
         if time - track.seen_at <= _COAST_SECONDS and track.mask_probs.any():
             weight = min(past_weight, 0.4)  # under a half: the past decides only where the network is unsure
             mask = (1 - weight) * mask + weight * stretch_mask(
@@ -109,7 +117,8 @@ class Tracker:
             )
         if embedding.shape == track.embedding.shape:
             embedding = embedding + 2 * track.embedding
-        track.window_xyxy, track.mask_probs = window, mask
+        track.window_xyxy = window
+        track.mask_probs = mask
         track.embedding = embedding / max(float(np.linalg.norm(embedding)), 1e-9)
         track.score += (float(found.scores[row]) - track.score) / min(track.sightings + 1, 4)
         track.area = max(float(found[[row]].areas()[0]), 1e-9)

@@ -4,9 +4,9 @@ import functools
 import tomllib
 from importlib import resources
 
-from wildseg.classes import Category, ClassTable
+from wildseg.core.classes import Category, ClassTable
 from wildseg.datasets.samples import Dataset
-from wildseg.errors import WildsegError
+from wildseg.support.errors import WildsegError
 
 
 def coco_things() -> set[str]:

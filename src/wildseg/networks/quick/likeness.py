@@ -7,9 +7,9 @@ _TEMPERATURE = 0.1
 _SHARED = 0.8
 
 
-def shared_by_likeness(logits: Tensor, looks: Tensor) -> Tensor:
-    """(h, w, K) logits, blended with those of the cells whose (h, w, D) looks are nearest."""
-    looks = functional.normalize(looks, dim=2)
+def shared_by_likeness(logits: Tensor, features: Tensor) -> Tensor:
+    """(h, w, K) logits, blended with those of the cells whose (h, w, D) features are nearest."""
+    features = functional.normalize(features, dim=2)
     # A quarter of the cells stand for all.
-    weights = (looks @ looks[::2, ::2].flatten(0, 1).T / _TEMPERATURE).softmax(dim=2)
+    weights = (features @ features[::2, ::2].flatten(0, 1).T / _TEMPERATURE).softmax(dim=2)
     return (1 - _SHARED) * logits + _SHARED * weights @ logits[::2, ::2].flatten(0, 1)

@@ -8,7 +8,9 @@ from wildseg.networks.quick.pyramid import Residual, doubled
 from wildseg.networks.quick.trunk import TOKEN_STRIDE
 
 MASK_SIZE = 56
-_COARSE_WIDTH, _MIDDLE_WIDTH, _SHARP_WIDTH = 96, 48, 16
+_COARSE_WIDTH = 96
+_MIDDLE_WIDTH = 48
+_SHARP_WIDTH = 16
 _TRANSPOSED_SHARE = 0.25  # of training passes: cached features allow few other changes
 
 

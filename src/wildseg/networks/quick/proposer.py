@@ -6,8 +6,8 @@ from torch.nn import functional
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
 from wildseg.networks.box_coding import cell_centres, centred, cornered
-from wildseg.networks.panoptic_fpn import VoidTest
-from wildseg.networks.proposals import ProposalField, ProposalLoss
+from wildseg.networks.fpn.network import VoidTest
+from wildseg.networks.fpn.proposals import ProposalField, ProposalLoss
 from wildseg.networks.quick.pyramid import FINE_WIDTH, WIDTH
 
 _STRIDES = (8, 16, 32)
@@ -23,7 +23,8 @@ class Proposer(nn.Module):
     def forward(self, levels: tuple[Tensor, ...]) -> ProposalField:
         outputs = [head(level)[0].flatten(1).T for head, level in zip(self.heads, levels, strict=True)]
         centres = [cell_centres(level, stride) for level, stride in zip(levels, _STRIDES, strict=True)]
-        points, raw = torch.cat(centres), torch.cat(outputs).float()  # (A, 2), (A, 5)
+        points = torch.cat(centres)  # (A, 2), (A, 5)
+        raw = torch.cat(outputs).float()
         sides = torch.cat([torch.full_like(c, side) for c, side in zip(centres, _FIRST_SIDES, strict=True)])
         reach = raw[:, 1:].clamp(max=4).exp() * sides[:, :1] / 2  # to the left, top, right and bottom
         boxes = torch.cat([points - reach[:, :2], points + reach[:, 2:]], dim=1)
@@ -49,7 +50,8 @@ def _assign(field: ProposalField, truth_xyxy: Tensor) -> tuple[Tensor, Tensor, T
         none = truth_xyxy.new_zeros(0)
         return none.long(), none.long(), none
     ious = box_iou(truth_xyxy, field.boxes_xyxy)  # (G, A)
-    (centres, sides), points = centred(truth_xyxy), centred(field.anchors_xyxy)[0]
+    centres, sides = centred(truth_xyxy)
+    points = centred(field.anchors_xyxy)[0]
     spreads = sides.clamp(min=12)
     across, down = ((points[:, axis] - centres[:, axis, None]) / spreads[:, axis, None] for axis in (0, 1))
     fitness = (ious + 1e-3) * (1 - 2 * (across.square() + down.square())).clamp(min=0)

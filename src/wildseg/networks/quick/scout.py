@@ -38,7 +38,8 @@ class Scout(nn.Module):
         levels = self.finder.pyramid(tokens, detail8)
         field = self.finder.proposer(levels)
         # In place of suppression, which a graph does badly, a cell that beats its neighbours counts double.
-        scores, ranks = field.logits.sigmoid(), []
+        scores = field.logits.sigmoid()
+        ranks = []
         for level in levels:
             cells = level.shape[2] * level.shape[3]
             ranks.append(_ranks(scores[:cells].view_as(level[:, :1])))

@@ -7,11 +7,15 @@ from torchvision.ops import FeaturePyramidNetwork, roi_align
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 from wildseg.networks.box_coding import centred
+from wildseg.networks.config import Blueprint
+from wildseg.networks.fpn.network import BoxOutputs, Dense, PanopticFPN, VoidTest
+from wildseg.networks.fpn.objective import FpnObjective
+from wildseg.networks.fpn.proposals import ProposalField, ProposalLoss
 from wildseg.networks.inputs import normalised, padded
-from wildseg.networks.panoptic_fpn import BoxOutputs, Dense, Features, PanopticFPN, VoidTest
+from wildseg.networks.network import Features
 from wildseg.networks.pretrained import load_timm_stages
-from wildseg.networks.proposals import ProposalField, ProposalLoss
 from wildseg.networks.resnet.rpn import RPN, rpn_loss
+from wildseg.networks.sampling import Sampling
 
 _WIDTH = 256
 _BOX_WIDTH = 1024
@@ -22,27 +26,20 @@ _LEVELS = ("p2", "p3", "p4", "p5")
 class PixelTrunk(nn.Module):
     """Nothing is frozen ahead of this network: its features are the pixels."""
 
-    def __init__(self, device: torch.device) -> None:
-        super().__init__()
-        self.device = device
-
     def forward(self, image: Tensor) -> Features:
-        return {"pixels": padded(normalised(image.to(self.device)))}
+        return {"pixels": padded(normalised(image))}
 
 
 class ResnetNetwork(PanopticFPN):
     mask_size = 28
     mask_margin = 1.0
-    label_stride = 1
     pixel_loss_stride = 1
     thing_stride = 4
-    feature_names = ("pixels",)
-    map_names = _LEVELS
+    class_specific = ("classifier.", "semantic.")
 
-    def __init__(self, backbone: str, class_outputs: int, pixel_outputs: int) -> None:
-        super().__init__()
-        self.class_outputs = class_outputs
-        self.backbone = load_timm_stages(backbone, (1, 2, 3, 4))
+    def __init__(self, blueprint: Blueprint, *, pretrained: bool) -> None:
+        super().__init__(blueprint)
+        self.backbone = load_timm_stages(blueprint.config.backbone, (1, 2, 3, 4), pretrained=pretrained)
         freeze(self.backbone)  # turns every BatchNorm into a fixed scale and shift
         for stage in (self.backbone.layer2, self.backbone.layer3, self.backbone.layer4):
             stage.requires_grad_(True)
@@ -55,7 +52,7 @@ class ResnetNetwork(PanopticFPN):
             nn.Linear(_BOX_WIDTH, _BOX_WIDTH),
             nn.ReLU(),
         )
-        self.classifier = _started(nn.Linear(_BOX_WIDTH, class_outputs), std=0.01)
+        self.classifier = _started(nn.Linear(_BOX_WIDTH, self.class_outputs), std=0.01)
         self.objectness = _started(nn.Linear(_BOX_WIDTH, 1), std=0.01)
         self.deltas = _started(nn.Linear(_BOX_WIDTH, 4), std=0.001)
         self.mask_head = nn.Sequential(
@@ -65,9 +62,13 @@ class ResnetNetwork(PanopticFPN):
             _started(nn.Conv2d(_WIDTH, 1, 1), std=0.001),
         )
         self.semantic_paths = nn.ModuleList(_semantic_path(doublings) for doublings in range(len(_LEVELS)))
-        self.semantic = _started(nn.Conv2d(_SEMANTIC_WIDTH, pixel_outputs, 1))
+        self.semantic = _started(nn.Conv2d(_SEMANTIC_WIDTH, self.pixel_outputs, 1))
         self.thingness = _started(nn.Conv2d(_SEMANTIC_WIDTH, 1, 1), std=0.001)
         self.to(memory_format=torch.channels_last)
+
+    def objective(self, sampling: Sampling, *, boxes_as_masks: bool) -> FpnObjective:
+        uses_dice = not self.blueprint.classes.things  # the paper has none
+        return FpnObjective(self, sampling, boxes_as_masks=boxes_as_masks, uses_dice=uses_dice)
 
     def dense(self, features: Features) -> Dense:
         levels = self.fpn(dict(zip(_LEVELS, self.backbone(features["pixels"]), strict=True)))
@@ -78,28 +79,29 @@ class ResnetNetwork(PanopticFPN):
     def proposal_loss(self, field: ProposalField, truth_xyxy: Tensor, is_void: VoidTest) -> ProposalLoss:
         return rpn_loss(field, truth_xyxy, is_void)
 
-    def box_features(self, images: list[Dense], boxes_xyxy: list[Tensor]) -> Tensor:
-        return self.box_head(_align(images, boxes_xyxy, 7))
+    def box_features(self, maps: list[Features], boxes_xyxy: list[Tensor]) -> Tensor:
+        return self.box_head(_align(maps, boxes_xyxy, 7))
 
     def box_outputs(self, features: Tensor, class_bias: Tensor | float = 0.0) -> BoxOutputs:
-        class_logits, objectness = self.classifier(features).float(), self.objectness(features).float()
+        class_logits = self.classifier(features).float()
+        objectness = self.objectness(features).float()
         return BoxOutputs(
             class_logits + class_bias, objectness[:, 0], self.deltas(features).float(), features.float()
         )
 
-    def mask_logits(self, images: list[Dense], windows_xyxy: list[Tensor]) -> Tensor:
-        return self.mask_head(_align(images, windows_xyxy, self.mask_size // 2))[:, 0].float()
+    def mask_logits(self, maps: list[Features], windows_xyxy: list[Tensor]) -> Tensor:
+        return self.mask_head(_align(maps, windows_xyxy, self.mask_size // 2))[:, 0].float()
 
 
-def _align(images: list[Dense], boxes_xyxy: list[Tensor], bins: int) -> Tensor:
+def _align(maps: list[Features], boxes_xyxy: list[Tensor], bins: int) -> Tensor:
     """Half-pixel aligned RoIAlign, each box from the level that suits its size."""
     pooled = []
-    for image, boxes in zip(images, boxes_xyxy, strict=True):
+    for image, boxes in zip(maps, boxes_xyxy, strict=True):
         levels = (4 + (centred(boxes)[1].prod(dim=1).sqrt() / 224 + 1e-8).log2()).floor().clamp(2, 5)
         grids = boxes.new_zeros(boxes.shape[0], _WIDTH, bins, bins)
         for level, name in enumerate(_LEVELS, 2):
             here = levels == level
-            grids[here] = roi_align(image.maps[name].float(), [boxes[here]], bins, 2.0**-level, aligned=True)
+            grids[here] = roi_align(image[name].float(), [boxes[here]], bins, 2.0**-level, aligned=True)
         pooled.append(grids)
     return torch.cat(pooled)
 

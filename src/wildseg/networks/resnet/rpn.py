@@ -6,13 +6,15 @@ from torch.nn import functional
 from torchvision.models.detection.rpn import RPNHead
 from torchvision.ops import box_iou
 
+from wildseg.methods.rois import draw_balanced
 from wildseg.networks.box_coding import cell_centres, cornered, decode, encode
-from wildseg.networks.panoptic_fpn import VoidTest
-from wildseg.networks.proposals import ProposalField, ProposalLoss, draw_balanced
+from wildseg.networks.fpn.network import VoidTest
+from wildseg.networks.fpn.proposals import ProposalField, ProposalLoss
 
 _STRIDES = (4, 8, 16, 32, 64)  # an anchor's side is 8 strides
 _ASPECTS = (0.5, 1.0, 2.0)
-_POSITIVE_IOU, _NEGATIVE_IOU = 0.7, 0.3
+_POSITIVE_IOU = 0.7
+_NEGATIVE_IOU = 0.3
 _SAMPLED_ANCHORS = 256
 
 

@@ -1,0 +1,1 @@
+"""The shared types and their geometry. No torch."""

@@ -1,0 +1,62 @@
+"""One object, or one class of stuff, in an id map."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wildseg.core.classes import Category
+from wildseg.core.id_maps import areas_and_boxes
+
+
+@dataclass(frozen=True)
+class Segment:
+    """One object, or all of one stuff class. `bbox` is (x, y, width, height) in pixels."""
+
+    id: int
+    category: Category
+    score: float = 1.0
+    area: int = 0
+    bbox: tuple[float, float, float, float] = (0, 0, 0, 0)
+    iscrowd: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.category.name
+
+    @property
+    def category_id(self) -> int:
+        return self.category.id
+
+    @property
+    def isthing(self) -> bool:
+        return self.category.isthing
+
+    @property
+    def is_unknown(self) -> bool:
+        return self.category.is_unknown
+
+    @property
+    def xyxy(self) -> tuple[float, float, float, float]:
+        x, y, width, height = self.bbox
+        return x, y, x + width, y + height
+
+    def measured(self, mask: np.ndarray, left: int = 0, top: int = 0) -> Segment:
+        """This segment with the area and box of `mask`, (h, w) bool, whose corner is at (left, top)."""
+        rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+        if not len(rows):
+            return replace(self, area=0, bbox=(0, 0, 0, 0))
+        x, y = int(columns[0]), int(rows[0])
+        bbox = (left + x, top + y, int(columns[-1]) - x + 1, int(rows[-1]) - y + 1)
+        return replace(self, area=int(np.count_nonzero(mask)), bbox=bbox)
+
+
+def measure(
+    segments: Sequence[Segment], ids: np.ndarray, values: Sequence[int] | None = None
+) -> tuple[Segment, ...]:
+    """With their areas and boxes in `ids`, where they have `values`, by default their own ids."""
+    areas, boxes = areas_and_boxes(ids, [segment.id for segment in segments] if values is None else values)
+    return tuple(
+        replace(segment, area=area, bbox=tuple(box))
+        for segment, area, box in zip(segments, areas.tolist(), boxes.tolist(), strict=True)
+    )

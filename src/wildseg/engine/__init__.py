@@ -1,1 +1,0 @@
-"""Networks as graphs: exported to ONNX, and run on a CPU without torch."""

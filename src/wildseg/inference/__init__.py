@@ -1,1 +1,0 @@
-"""Stored models, and the readers that take a network from an image to its evidence."""

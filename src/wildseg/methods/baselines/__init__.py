@@ -1,0 +1,1 @@
+"""The closed-set model, and the paper's four ways to treat void."""

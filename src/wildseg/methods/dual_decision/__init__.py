@@ -1,0 +1,1 @@
+"""The dual decision (Xu et al., BMVC 2022)."""

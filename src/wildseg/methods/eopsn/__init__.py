@@ -1,0 +1,1 @@
+"""EOPSN (Hwang et al., CVPR 2021)."""

@@ -1,0 +1,86 @@
+"""Embeddings of examples of each class, with which an object is compared."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wildseg.core.classes import Category
+from wildseg.core.evidence import UNKNOWN_INDEX
+
+LEAST_BOX_SHARE = 0.02  # of the image: a smaller object is too blurred to be judged unfamiliar
+_LEAST_EXAMPLES = 8
+_VETO_SHARE = 0.6  # of the likeness that a class's own examples typically have to each other
+_TIGHT_LIKENESS = 0.5  # a class whose examples are less alike than this has no typical look to miss
+_TAUGHT_LIKENESS = 0.35
+_NEIGHBOURS = 3
+
+
+@dataclass(frozen=True)
+class ExemplarClass:
+    name: str
+    veto_below: float = -1.0  # an object that is less like its nearest examples than this is not of the class
+    is_taught: bool = False  # an object that is most like these examples takes the class
+
+
+@dataclass(frozen=True)
+class ExemplarConfig:
+    backbone: str
+    classes: tuple[ExemplarClass, ...] = ()
+
+
+@dataclass(frozen=True)
+class Exemplars:
+    config: ExemplarConfig
+    embeddings: Mapping[str, np.ndarray]  # by class name: (E, D), unit length
+
+    @property
+    def has_taught(self) -> bool:
+        return any(entry.is_taught for entry in self.config.classes)
+
+    def could_change(
+        self, things: Sequence[Category], class_indices: np.ndarray, box_shares: np.ndarray
+    ) -> np.ndarray:
+        """(N,) bool: the objects whose class the exemplars could change."""
+        can_veto = self._columns(things)[0][class_indices] > -1
+        return (can_veto & (box_shares >= LEAST_BOX_SHARE)) | self.has_taught
+
+    def reconsider(
+        self,
+        things: Sequence[Category],
+        class_indices: np.ndarray,
+        box_shares: np.ndarray,
+        embeddings: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """New class indices for objects with these embeddings, and (N,) bool: which are of a taught class."""
+        veto_below, is_taught = self._columns(things)
+        likeness = np.full((len(embeddings), len(things) + 1), -1.0)  # the last column is for unknown objects
+        for index, thing in enumerate(things):
+            if thing.name in self.embeddings:
+                # Of a handful of taught examples, only one may show the object's pose.
+                cosines = embeddings @ self.embeddings[thing.name].T
+                likeness[:, index] = _nearest_mean(cosines, 1 if is_taught[index] else _NEIGHBOURS)
+        own = likeness[np.arange(len(embeddings)), class_indices]
+        is_vetoed = (own < veto_below[class_indices]) & (box_shares >= LEAST_BOX_SHARE)
+        nearest = likeness.argmax(axis=1)
+        takes = is_taught[nearest] & (likeness.max(axis=1) >= _TAUGHT_LIKENESS)
+        return np.where(takes, nearest, np.where(is_vetoed, UNKNOWN_INDEX, class_indices)), takes
+
+    def _columns(self, things: Sequence[Category]) -> tuple[np.ndarray, np.ndarray]:
+        by_name = {entry.name: entry for entry in self.config.classes}
+        entries = [*(by_name.get(thing.name, ExemplarClass("")) for thing in things), ExemplarClass("")]
+        return np.array([e.veto_below for e in entries]), np.array([e.is_taught for e in entries])
+
+
+def veto_threshold(embeddings: np.ndarray) -> float:
+    """From one class's examples, each from another image and judged against the rest."""
+    if len(embeddings) < _LEAST_EXAMPLES:
+        return -1.0
+    typical = float(
+        np.median(_nearest_mean(embeddings @ embeddings.T - 2 * np.eye(len(embeddings)), _NEIGHBOURS))
+    )
+    return round(_VETO_SHARE * typical, 4) if typical > _TIGHT_LIKENESS else -1.0
+
+
+def _nearest_mean(cosines: np.ndarray, count: int) -> np.ndarray:
+    return np.sort(cosines, axis=1)[:, -count:].mean(axis=1)

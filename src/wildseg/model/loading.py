@@ -1,0 +1,55 @@
+"""From a stored model to its `Predictor`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from wildseg.model.predictor import Predictor
+from wildseg.model.store import StoredModel
+from wildseg.networks.frozen.graphs import describer_graph
+from wildseg.runtime.choice import open_runners
+from wildseg.runtime.graph import Graph, Runner, Runners, Weights, later
+from wildseg.support.errors import WildsegError, reason
+from wildseg.support.files import content_digest
+from wildseg.support.hub import WEIGHTS_FILE
+
+
+def stored_graphs(model: StoredModel) -> list[Graph]:
+    spec = model.spec
+    load = later("wildseg.model.weights:load_network", model)
+    if model.is_exported:
+        return [
+            replace(graph, file=model.folder / f"{graph.name}.onnx") for graph in spec.graphs(Weights(load))
+        ]
+    # Only compiled graphs are told apart, and only by this: a taught copy shares them.
+    content = spec.family.has_frozen_trunk and content_digest([model.folder / WEIGHTS_FILE])
+    return spec.graphs(Weights(load, detail=(content, spec.network.proposals, len(spec.classes.things))))
+
+
+def load_predictor(
+    model: StoredModel, device: str | None, open_graphs: Callable[[Sequence[Graph]], Runners] | None = None
+) -> Predictor:
+    spec = model.spec
+    exemplars = model.read_exemplars()
+    graphs = stored_graphs(model)
+    runners = open_graphs(graphs) if open_graphs else _runners(model, graphs, device)
+    refine = None
+    if spec.refiner:
+        from wildseg.networks.frozen.sam import SamRefiner  # torch takes seconds
+        from wildseg.runtime.devices import choose_device
+
+        refine = SamRefiner(spec.refiner, choose_device(device)).refine
+    return Predictor(spec.family, runners, spec.all_classes, spec.thresholds, spec.views, exemplars, refine)
+
+
+def load_describer(model: StoredModel, device: str | None) -> Runner:
+    own = [graph for graph in stored_graphs(model) if graph.name == "describer"]
+    return _runners(model, own or [describer_graph(model.spec.describer_name)], device)["describer"]
+
+
+def _runners(model: StoredModel, graphs: list[Graph], device: str | None) -> Runners:
+    try:
+        return open_runners(graphs, device, may_compile=model.spec.family.has_frozen_trunk)
+    except RuntimeError as error:
+        if not model.is_exported:
+            raise
+        raise WildsegError(f"{model.folder}: an ONNX file cannot be loaded ({reason(error)})") from error

@@ -1,0 +1,197 @@
+"""A loaded model, or an ensemble of them."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wildseg.core.classes import ClassTable
+from wildseg.core.evidence import Evidence
+from wildseg.core.scene import Scene
+from wildseg.fusion.ensemble import MODES
+from wildseg.fusion.merge import MergeOptions, merge_evidence
+from wildseg.media.clips import frame_rate
+from wildseg.media.ignore_mask import IgnoreMask
+from wildseg.media.images import ImageSource, read_image
+from wildseg.model.loading import load_describer, load_predictor, stored_graphs
+from wildseg.model.predictor import Ensemble, Predictor
+from wildseg.model.second_opinion import describe
+from wildseg.model.store import DEFAULT_MODEL, open_model
+from wildseg.model.views import TTA_VIEWS
+from wildseg.runtime.graph import Runner
+from wildseg.segmenting.sources import single_clip
+from wildseg.support.errors import WildsegError, unknown_name
+from wildseg.support.files import PathLike, digest
+from wildseg.support.hub import CONFIG_FILE, WEIGHTS_FILE, fetch
+from wildseg.support.threads import prefetched
+from wildseg.video.parser import VideoParser
+
+ModelNames = PathLike | Sequence[PathLike]
+
+
+class Model:
+    """Get one from `wildseg.load`. Made directly, it loads its networks only when an image needs them."""
+
+    def __init__(
+        self,
+        names: ModelNames,
+        ensemble: str = "mean",
+        device: str | None = None,
+        unknown_threshold: float | None = None,
+    ) -> None:
+        if ensemble not in MODES:
+            raise unknown_name("ensemble", ensemble, MODES)
+        if unknown_threshold is not None and not 0 <= unknown_threshold <= 1:
+            raise WildsegError(f"the unknown threshold must be between 0 and 1, not {unknown_threshold}")
+        listed = [names] if isinstance(names, str | os.PathLike) else list(names)
+        self.stored = [open_model(name) for name in listed]
+        # As they could be loaded again from any folder.
+        self.names = [
+            str(stored.folder.resolve()) if stored.folder == Path(name) else str(name)
+            for name, stored in zip(listed, self.stored, strict=True)
+        ]
+        if not self.stored:
+            raise WildsegError("an ensemble needs at least one model")
+        self._ensemble = ensemble
+        self._device = device
+        self._changes: dict[str, Any] = {} if unknown_threshold is None else {"objectness": unknown_threshold}
+        self.classes = ClassTable.union(stored.spec.all_classes for stored in self.stored)
+        self.thresholds = replace(self.stored[0].spec.thresholds, **self._changes)
+
+    def segment(
+        self,
+        image: ImageSource,
+        *,
+        tta: bool = False,
+        known_only: bool = False,
+        complete: bool = False,
+        ignore: ImageSource | None = None,
+    ) -> Scene:
+        """Label every pixel of a file, a PIL image, or an (H, W, 3) uint8 RGB array.
+
+        `tta` fuses 8 scales, each also mirrored. With `known_only`, what would be an unknown object stays
+        void. With `complete`, all that is no known object gets its likeliest stuff class. Where the mask
+        `ignore` is white, pixels stay void.
+        """
+        photo = read_image(image)
+        options = merge_options(known_only, complete, ignore)
+        scene = merge_evidence(self.evidence(photo, tta=tta), self.thresholds, photo.shape[:2], options)
+        return replace(scene, image=photo)
+
+    def stream(
+        self,
+        video: PathLike | Iterable[ImageSource | tuple[ImageSource, float]],
+        *,
+        fps: float | Fraction | None = None,
+        **options: Any,
+    ) -> Iterator[Scene]:
+        """A scene for each frame of a video file, a folder of frames, or an iterator, which may be endless.
+
+        An iterator gives images, `fps` a second (15 by default), or (image, seconds) pairs, and is never
+        read ahead. `options` are those of `live`. A damaged file raises after its last good frame.
+        """
+        parser = self.live(**options)
+        rate = frame_rate(fps)
+        faults: list[str] = []
+        if isinstance(video, str | os.PathLike):
+            frames = prefetched(single_clip(Path(video), rate).frames(faults))
+            video = ((frame.image, float(frame.time)) for frame in frames)
+        for number, item in enumerate(video):
+            yield parser.push(*item) if isinstance(item, tuple) else parser.push(item, float(number / rate))
+        if faults:
+            raise WildsegError(faults[0])
+
+    def live(
+        self,
+        *,
+        every_frame: bool = False,
+        tta: bool = False,
+        known_only: bool = False,
+        complete: bool = False,
+        ignore: ImageSource | None = None,
+    ) -> VideoParser:
+        """For frames that arrive one at a time: `scene = live.push(frame, seconds)`.
+
+        The network runs on key frames, or with `every_frame` on all. Other options are those of `segment`.
+        """
+        options = merge_options(known_only, complete, ignore)
+        # A track outlasts a dip in its score.
+        changes = {"keeps_doubtful": len(self.stored) == 1}
+        return VideoParser(
+            lambda frame: self.ensemble(tta, **changes).predict(frame),
+            self.classes,
+            self.thresholds,
+            options,
+            every_frame,
+        )
+
+    def evidence(self, photo: np.ndarray, *, tta: bool = False) -> Evidence:
+        """The soft output for an (H, W, 3) uint8 RGB array: what `segment` merges."""
+        return self.ensemble(tta).predict(photo)
+
+    @cached_property
+    def predictors(self) -> list[Predictor]:
+        loaded = (load_predictor(stored, self._device) for stored in self.stored)
+        return [replace(each, thresholds=replace(each.thresholds, **self._changes)) for each in loaded]
+
+    def ensemble(self, tta: bool, **changes: Any) -> Ensemble:
+        if tta:
+            changes["views"] = TTA_VIEWS
+        return Ensemble([replace(each, **changes) for each in self.predictors], self._ensemble)
+
+    @property
+    def describer_name(self) -> str:
+        """The DINOv2 behind `describe`."""
+        return self.stored[0].spec.describer_name
+
+    def describe(self, crops: np.ndarray) -> np.ndarray:
+        """(N, s, s, 3) uint8 crops of objects -> (N, D) embeddings, comparable with the model's exemplars."""
+        return describe(self._describer, crops)
+
+    @cached_property
+    def _describer(self) -> Runner:
+        return load_describer(self.stored[0], self._device)
+
+    def fingerprint(self) -> str:
+        """Changes with anything that changes the results."""
+        return digest([stored.fingerprint() for stored in self.stored], self._ensemble, self.thresholds)
+
+    def __repr__(self) -> str:
+        names = " + ".join(stored.folder.name for stored in self.stored)
+        return f"<wildseg.Model {names}: {len(self.classes.known)} known classes>"
+
+
+def merge_options(known_only: bool, complete: bool, ignore: ImageSource | None) -> MergeOptions:
+    return MergeOptions(known_only, complete, None if ignore is None else IgnoreMask(ignore))
+
+
+def load(
+    model: ModelNames = DEFAULT_MODEL,
+    *,
+    ensemble: str = "mean",
+    device: str | None = None,
+    unknown_threshold: float | None = None,
+) -> Model:
+    """Load a built-in model, a model folder or a Hub id, or a list of them as a "mean" or "max" ensemble.
+
+    The device is CUDA if there is one.
+    A lower `unknown_threshold` gives more unknown objects, and more false ones.
+    """
+    loaded = Model(model, ensemble, device, unknown_threshold)
+    _ = loaded.predictors
+    return loaded
+
+
+def download(model: ModelNames = DEFAULT_MODEL, *, device: str | None = None) -> None:
+    """Fetch a model's weights and compile it, so that later runs need no network and start quickly."""
+    for stored in load(model, device=device).stored:
+        # Training needs the frozen parts even where compiled graphs stand in for them.
+        for part in {
+            part for graph in stored_graphs(stored) if not graph.file for part in graph.weights.parts
+        }:
+            fetch(part, (CONFIG_FILE, WEIGHTS_FILE))

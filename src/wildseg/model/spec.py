@@ -1,0 +1,51 @@
+"""What model.json says of a model."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from wildseg.core.classes import Category, ClassTable
+from wildseg.core.thresholds import Thresholds
+from wildseg.methods.config import MethodConfig
+from wildseg.methods.method import open_method
+from wildseg.model.exemplars import ExemplarConfig
+from wildseg.model.views import PLAIN_VIEWS, ImageView
+from wildseg.networks.config import NetworkConfig
+from wildseg.networks.family import Family, family_of
+from wildseg.networks.frozen.graphs import describer_graph, detector_graph
+from wildseg.runtime.graph import Graph, Weights
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    network: NetworkConfig
+    method: MethodConfig
+    thresholds: Thresholds
+    classes: ClassTable
+    training: dict[str, Any] = field(default_factory=dict)  # how it was made; nothing depends on it
+    exemplars: ExemplarConfig | None = None
+    taught: tuple[Category, ...] = ()  # classes that only exemplars know; their ids are above all others
+    refiner: str | None = None  # a SAM 2.1 that redraws the objects' masks
+    views: tuple[ImageView, ...] = PLAIN_VIEWS
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.network)(self.network, open_method(self.method), self.classes)
+
+    @property
+    def describer_name(self) -> str:
+        """The DINOv2 that its exemplars come from, or would."""
+        if self.exemplars:
+            return self.exemplars.backbone
+        return self.network.backbone if self.family.has_frozen_trunk else NetworkConfig.backbone
+
+    @property
+    def all_classes(self) -> ClassTable:
+        return replace(self.classes, known=(*self.classes.known, *self.taught))
+
+    def graphs(self, trained: Weights) -> list[Graph]:
+        graphs = self.family.graphs(trained)
+        if self.network.detector:
+            graphs.append(detector_graph(self.network.detector, self.classes.things))
+        if self.exemplars:
+            graphs.append(describer_graph(self.exemplars.backbone))
+        return graphs

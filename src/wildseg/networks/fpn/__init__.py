@@ -1,0 +1,1 @@
+"""What the families that find objects by boxes share: the Panoptic FPN."""

@@ -1,0 +1,1 @@
+"""Pretrained networks that work beside a trained one."""

@@ -1,1 +1,0 @@
-"""What makes a network open-set: void proposals, losses, methods and the decision."""

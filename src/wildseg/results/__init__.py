@@ -1,0 +1,1 @@
+"""What a run writes: label folders, the resume journal, tracks and soft outputs."""

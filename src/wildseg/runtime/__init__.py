@@ -1,0 +1,1 @@
+"""Graphs, and what runs them: torch, or OpenVINO by way of ONNX."""

@@ -1,0 +1,1 @@
+"""Errors, files, jobs, weights, settings, progress, threads and processes."""

@@ -1,0 +1,36 @@
+"""The recipes of an ensemble's members."""
+
+from dataclasses import replace
+
+from wildseg.networks.config import SIZE_MULTIPLE
+from wildseg.networks.family import family_of
+from wildseg.training.recipe import Recipe
+
+_CROP_GROWTH = 1.2  # the paper pairs crops of 640 and 768
+_HELD_OUT_SHARE = 0.1
+
+
+def member_recipes(given: list[Recipe]) -> list[Recipe]:
+    """A single recipe is joined by one that sees images larger. No two members share a seed."""
+    first = given[0]
+    # Rounds are judged on held-out images, the same for all.
+    validation = replace(first.validation, share=first.validation.share or _HELD_OUT_SHARE)
+    recipes = given if len(given) > 1 else [first, _larger(first)]
+    return [
+        replace(recipe, seed=recipe.seed + place, validation=validation, classes=first.classes)
+        for place, recipe in enumerate(recipes)
+    ]
+
+
+def _larger(recipe: Recipe) -> Recipe:
+    network = recipe.network
+    sampling = recipe.sampling
+    if family_of(network).has_frozen_trunk:  # its own size stays, so that both share their cached features
+        return replace(
+            recipe, sampling=replace(sampling, zooms=(*sampling.zooms, *[max(sampling.zooms)] * 2))
+        )
+    size = replace(network.size, short_side=round(network.size.short_side * _CROP_GROWTH))
+    if network.crop and not recipe.start_from:  # a trained BEiT is bound to its crop
+        crop = round(network.crop * _CROP_GROWTH / SIZE_MULTIPLE) * SIZE_MULTIPLE
+        network = replace(network, crop=crop)
+    return replace(recipe, network=replace(network, size=size))

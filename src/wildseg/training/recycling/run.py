@@ -1,0 +1,77 @@
+"""`recycle`: from a few labels and unlabelled footage to a model folder."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from wildseg.datasets.hidden import HiddenSpec
+from wildseg.fusion.ensemble import MODES
+from wildseg.segmenting.sources import list_sources
+from wildseg.support.errors import WildsegError, unknown_name
+from wildseg.support.files import PathLike, as_paths, digest
+from wildseg.training.corpus import gather_corpus
+from wildseg.training.recipe import bounded, load_recipe
+from wildseg.training.recycling.ledger import Recycled
+from wildseg.training.recycling.members import member_recipes
+
+_LONGER = 3  # than `train`, when only the recipe gives a time
+
+
+def recycle(
+    data: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    unlabelled: PathLike | Sequence[PathLike],
+    recipes: PathLike | Sequence[PathLike] = "quick",
+    rounds: int = 2,
+    minutes: float | None = None,
+    steps: int | None = None,
+    ensemble: str = "mean",
+    unknown: HiddenSpec = None,
+    seed: int | None = None,
+    changes: Mapping[str, Any] | None = None,
+    cache: PathLike | None = None,
+    split: str = "train",
+    unlabelled_split: str = "train",
+    device: str | None = None,
+) -> Recycled:
+    """Train members on `data`; then, in each round, let them label `unlabelled` and train on both.
+
+    `out` gets the single model with the best held-out score, which may be one that saw no unlabelled image.
+    `minutes` bounds the whole call, and `steps` each member's round. The same call resumes.
+    """
+    started = time.monotonic()
+    if ensemble not in MODES:
+        raise unknown_name("ensemble", ensemble, MODES)
+    if rounds < 1:
+        raise WildsegError(f"recycling needs at least one round, not {rounds}")
+    names = [recipes] if isinstance(recipes, str | os.PathLike) else list(recipes)
+    given = [load_recipe(name, bounded(changes, minutes, steps, seed)) for name in names or ["quick"]]
+    members = member_recipes(given)
+    schedule = members[0].schedule
+    total = minutes or (schedule.minutes and _LONGER * schedule.minutes)
+    # As `train` would hold out in that time, so that the two can be compared.
+    corpus = gather_corpus(
+        as_paths(data), split, unknown, replace(members[0], schedule=replace(schedule, minutes=total))
+    )
+    for member in members:
+        corpus.check_suits(member)
+    if not corpus.held_out:
+        raise WildsegError("too few labelled images to hold one out and judge the rounds; label at least 4")
+    sources = list_sources(paths := as_paths(unlabelled), unlabelled_split)
+    if sources.faults:
+        raise WildsegError(sources.faults[0])
+    job = {
+        "recipe": digest(members, rounds, total, ensemble),
+        "data": corpus.fingerprint(),
+        "unlabelled data": digest(sorted(str(path.resolve()) for path in paths), unlabelled_split),
+    }
+
+    from wildseg.training.recycling.loop import Loop, Plan  # torch takes seconds: the input is checked first
+    from wildseg.training.session import Workplace
+
+    plan = Plan(members, len(given), rounds, total, ensemble)
+    return Loop(plan, corpus, Path(out), Workplace.enter(device, cache)).run(sources, job, started)
