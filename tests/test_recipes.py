@@ -1,6 +1,9 @@
 import pytest
+import timm.optim
+import torch
 
 from wildseg import WildsegError
+from wildseg.training.muon import Muon
 from wildseg.training.optimizer import rate_factor
 from wildseg.training.recipe import load_recipe, parse_change
 
@@ -60,3 +63,21 @@ def test_an_empty_file_is_refused_and_a_name_in_capitals_is_recognised(tmp_path)
     for source, message in ((tmp_path / "empty.toml", "is empty"), ("QUICK", "did you mean 'quick'")):
         with pytest.raises(WildsegError, match=message):
             load_recipe(source, {})
+
+
+def test_muon_takes_timms_steps():
+    torch.manual_seed(0)
+    start, gradients = torch.randn(40, 8, 3, 3), torch.randn(3, 40, 8, 3, 3)
+    ours, theirs = (torch.nn.Parameter(start.clone()) for _ in range(2))
+    group = {"lr": 0.1, "weight_decay": 0.05}
+    optimizers = {
+        ours: Muon([{"params": [ours], "is_hidden": True, **group}]),
+        theirs: timm.optim.Muon(
+            [theirs], **group, momentum=0.9, nesterov=True, ns_steps=4, adjust_lr_fn="match_rms_adamw"
+        ),
+    }
+    for gradient in gradients:
+        for weight, optimizer in optimizers.items():
+            weight.grad = gradient.clone()
+            optimizer.step()
+    assert (ours - theirs).norm() < 0.05 * (theirs - start).norm()

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 
 import torch
-from timm.optim import Muon
 from torch import nn
 
 from wildseg.networks.network import Network
+from wildseg.training.muon import Muon
 from wildseg.training.recipe import Schedule
 
 _INHERITED_RATE = 0.3  # weights that start from a trained model move more slowly, so as not to forget
@@ -29,18 +29,15 @@ def build_optimizer(
                 is_matrix = parameter.ndim > 1 and len(parameter) >= _MIN_HIDDEN_WIDTH
                 is_hidden = is_matrix and not name.startswith(network.class_specific)
                 groups.setdefault((rate, decay, is_hidden), []).append(parameter)
-    # Muon is for hidden layers; it hands the groups marked `use_fallback` to AdamW.
     listed = [
-        {"params": members, "lr": rate, "peak_lr": rate, "weight_decay": decay, "use_fallback": not is_hidden}
+        {"params": members, "lr": rate, "peak_lr": rate, "weight_decay": decay, "is_hidden": is_hidden}
         for (rate, decay, is_hidden), members in groups.items()
     ]
     if schedule.optimizer == "sgd":
         return torch.optim.SGD(listed, momentum=0.9)
     if schedule.optimizer == "adamw":
         return torch.optim.AdamW(listed, betas=(0.9, 0.999), fused=True)
-    return Muon(
-        listed, momentum=0.9, nesterov=True, ns_steps=4, adjust_lr_fn="match_rms_adamw", betas=(0.9, 0.98)
-    )
+    return Muon(listed)
 
 
 def rate_factor(schedule: Schedule, step: int, progress: float) -> float:
