@@ -212,3 +212,17 @@ def test_outlines_of_a_stuff_class_are_one_segment(tmp_path):
 def test_names_that_read_the_same_are_the_same(tmp_path, name):
     path = instances(tmp_path, {"bbox": [2, 1, 3, 2]}, categories=[{"id": 0, "name": name}])
     assert list(wildseg.check(path).classes) == ["café table"]
+
+
+@pytest.mark.parametrize("counts", [[3, 4], "34"])
+def test_run_lengths_that_fall_short_are_a_fault(tmp_path, counts):
+    save(tmp_path / "a.png", np.zeros((10, 12, 3)))
+    content = {
+        "images": [{"id": 1, "file_name": "a.png"}],
+        "categories": [{"id": 1, "name": "cat"}],
+        "annotations": [
+            {"image_id": 1, "category_id": 1, "segmentation": {"size": [10, 12], "counts": counts}}
+        ],
+    }
+    (fault,) = wildseg.check(write_json(tmp_path / "labels.json", content)).faults
+    assert "do not fill the image" in fault

@@ -1,9 +1,11 @@
 """Turn a sample's annotations into pixels."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
+from hotcoco import mask as rle
 
 from wildseg.core.id_maps import distinct
 from wildseg.core.scene import VOID_ID, Scene
@@ -78,8 +80,6 @@ def check_same_size(sample: Sample, labels: Labels, image_hw: tuple[int, ...]) -
 
 def encoded_mask(mask: np.ndarray) -> dict[str, object]:
     """(H, W) bool, as a COCO file holds it."""
-    from pycocotools import mask as rle
-
     return {
         "size": list(mask.shape),
         "counts": rle.encode(np.asfortranarray(mask.view(np.uint8)))["counts"].decode(),
@@ -167,8 +167,6 @@ def _paint_instances(sample: Sample) -> Labels:
 
 def _rasterise(annotation: Annotation, height: int, width: int) -> tuple[np.ndarray, int, int]:
     """A bool mask, and the left and top of its corner."""
-    from pycocotools import mask as rle
-
     outline = annotation.segmentation
     if outline is None:
         if annotation.bbox is None:
@@ -183,6 +181,8 @@ def _rasterise(annotation: Annotation, height: int, width: int) -> tuple[np.ndar
         if list(outline["size"]) != [height, width]:
             raise ValueError(f"its mask is {outline['size']}, but the image is {[height, width]}")
         encoded = rle.frPyObjects(outline, height, width) if isinstance(outline["counts"], list) else outline
+        if _falls_short(encoded, height * width):
+            raise ValueError("its run lengths do not fill the image")
     else:
         polygons = [
             np.asarray(p, float).ravel() for p in (outline if isinstance(outline[0], list) else [outline])
@@ -194,3 +194,12 @@ def _rasterise(annotation: Annotation, height: int, width: int) -> tuple[np.ndar
             return np.zeros((0, 0), bool), 0, 0
         encoded = rle.merge(rle.frPyObjects(drawable, height, width))
     return rle.decode(encoded).view(bool), 0, 0
+
+
+def _falls_short(encoded: dict[str, Any], pixels: int) -> bool:
+    """The decoder refuses only runs that are too long, so it is asked whether they fit one pixel less."""
+    try:
+        rle.decode({"size": [pixels - 1, 1], "counts": encoded["counts"]})
+    except ValueError:
+        return False
+    return True
