@@ -5,28 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-import numpy as np
-
+from wildseg.media.frames import DEFAULT_FPS, Frame
 from wildseg.media.images import read_image
 from wildseg.support.errors import WildsegError
 from wildseg.support.files import digest, stamp
 
-DEFAULT_FPS = 15
 VIDEO_SUFFIXES = {
     ".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".ts",
     ".webm", ".wmv",
 }  # fmt: skip
-
-
-class Frame(NamedTuple):
-    number: int  # from 0
-    name: str  # the stem of its output files
-    file_name: str
-    time: Fraction  # seconds from the start of the clip
-    duration: Fraction
-    image: np.ndarray  # (H, W, 3) uint8 RGB, upright
 
 
 class Clip(Protocol):

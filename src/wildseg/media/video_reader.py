@@ -12,7 +12,7 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
-from wildseg.media.clips import DEFAULT_FPS, Frame
+from wildseg.media.frames import DEFAULT_FPS, Frame
 from wildseg.support.errors import WildsegError, reason
 from wildseg.support.files import stamp
 

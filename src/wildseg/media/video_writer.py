@@ -11,7 +11,7 @@ import av
 import cv2
 from av.container import InputContainer, OutputContainer
 
-from wildseg.media.clips import Frame
+from wildseg.media.frames import Frame
 from wildseg.media.video_reader import exact, open_video, start_seconds
 from wildseg.support.files import atomic
 

@@ -13,6 +13,7 @@ import numpy as np
 from wildseg.core.classes import ClassTable
 from wildseg.core.evidence import Evidence
 from wildseg.core.scene import Scene
+from wildseg.datasets.sources import single_clip
 from wildseg.fusion.ensemble import MODES
 from wildseg.fusion.merge import MergeOptions, merge_evidence
 from wildseg.media.clips import frame_rate
@@ -24,7 +25,6 @@ from wildseg.model.second_opinion import describe
 from wildseg.model.store import DEFAULT_MODEL, open_model
 from wildseg.model.views import TTA_VIEWS
 from wildseg.runtime.graph import Runner
-from wildseg.segmenting.sources import single_clip
 from wildseg.support.errors import WildsegError, unknown_name
 from wildseg.support.files import PathLike, digest
 from wildseg.support.hub import CONFIG_FILE, WEIGHTS_FILE, fetch

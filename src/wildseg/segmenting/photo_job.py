@@ -8,13 +8,13 @@ import numpy as np
 from rich.progress import Progress
 
 from wildseg.core.evidence import Evidence
+from wildseg.datasets.sources import Source
 from wildseg.fusion.merge import MergeOptions, merge_evidence
 from wildseg.media.images import read_image
 from wildseg.model.model import Model
 from wildseg.results.journal import Entry
 from wildseg.results.photos import ResultsWriter
 from wildseg.results.soft import soft_path, write_soft
-from wildseg.segmenting.sources import Source
 from wildseg.segmenting.summary import Summary
 from wildseg.support.errors import WildsegError
 from wildseg.support.files import stamp

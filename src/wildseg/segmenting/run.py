@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
 
+from wildseg.datasets.sources import list_sources
 from wildseg.media.clips import Clip, frame_rate
 from wildseg.media.images import ImageSource
 from wildseg.model.model import Model, ModelNames, merge_options
@@ -14,7 +15,6 @@ from wildseg.results.origins import write_origins
 from wildseg.results.photos import ResultsWriter
 from wildseg.results.soft import write_soft_index
 from wildseg.segmenting.photo_job import segment_photos
-from wildseg.segmenting.sources import list_sources
 from wildseg.segmenting.summary import Summary
 from wildseg.segmenting.video_job import VideoJob
 from wildseg.support.errors import WildsegError

@@ -11,7 +11,8 @@ from rich.progress import Progress
 
 from wildseg.core.classes import Category
 from wildseg.core.scene import Scene
-from wildseg.media.clips import Clip, Frame
+from wildseg.media.clips import Clip
+from wildseg.media.frames import Frame
 from wildseg.results.folders import RESULTS_FILE, PanopticFolder
 from wildseg.results.journal import Entry, Journal
 from wildseg.results.tracks import TRACKS_FILE, TrackTable

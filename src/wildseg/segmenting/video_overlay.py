@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from wildseg.media.clips import Clip, Frame, ImageClip
+from wildseg.media.clips import Clip, ImageClip
+from wildseg.media.frames import Frame
 from wildseg.results.folders import PanopticFolder
 from wildseg.results.journal import Entry
 from wildseg.results.tracks import TrackTable

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from wildseg.datasets.hidden import HiddenSpec
+from wildseg.datasets.sources import list_sources
 from wildseg.fusion.ensemble import MODES
-from wildseg.segmenting.sources import list_sources
 from wildseg.support.errors import WildsegError, unknown_name
 from wildseg.support.files import PathLike, as_paths, digest
 from wildseg.training.corpus import gather_corpus

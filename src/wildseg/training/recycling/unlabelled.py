@@ -9,9 +9,9 @@ from pathlib import Path
 
 from PIL import Image
 
+from wildseg.datasets.sources import Sources
 from wildseg.media.clips import Clip
 from wildseg.media.images import save_image
-from wildseg.segmenting.sources import Sources
 from wildseg.support.files import digest
 
 log = logging.getLogger(__name__)

@@ -129,7 +129,11 @@ def _distinct_names(paths: list[Path], taken: Collection[str] = ()) -> list[str]
     for path in paths:
         folded = path.stem.casefold()
         twins = in_folder[path.parent, folded]
-        parts = [path.parent.name] * (stems[folded] > twins) + [path.stem] + [path.suffix[1:]] * (twins > 1)
+        parts = [path.stem]
+        if stems[folded] > twins:
+            parts.insert(0, path.parent.name)
+        if twins > 1:
+            parts.append(path.suffix[1:])
         wanted = name = "_".join(parts).encode(errors="replace")[:_MAX_NAME_BYTES].decode(errors="ignore")
         if wanted in (".", ".."):  # as of "...mp4": it would name a folder outside the results
             wanted = name = f"_{wanted}"
