@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -186,3 +187,13 @@ def test_a_model_names_its_parts_commits_and_keeps_to_them(tmp_path, shapes, rec
     (repo / "refs/main").write_text(new)
     assert wildseg.load(model).segment(shapes / "images/1.png").ids.shape == (96, 128)
     assert unpinned.identity() != before
+
+
+def test_a_reading_is_freed_without_the_garbage_collector(toy_model, shapes):
+    predictor = wildseg.load(toy_model, device="cpu").predictors[0]
+    photo = np.asarray(Image.open(shapes / "images/1.png"))
+    seen = next(predictor.read([photo], ImageView()))
+    assert len(predictor.decide(photo, [seen]).objects)
+    reading = weakref.ref(seen.reading)
+    del seen
+    assert reading() is None

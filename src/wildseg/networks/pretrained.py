@@ -5,12 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional
 
 from wildseg.support.errors import WildsegError, reason
 from wildseg.support.hub import CONFIG_FILE, WEIGHTS_FILE, fetch
 
 _FILES = (CONFIG_FILE, WEIGHTS_FILE)
+_UNMASKED = "wildseg-unmasked"
 
 
 def load_timm(name: str, *, pretrained: bool = True, **options: Any) -> Any:
@@ -51,6 +53,21 @@ def load_transformers(class_name: str, name: str) -> Any:
     if report["missing_keys"]:
         raise WildsegError(f"{name}: these are not the weights of a {class_name}")
     return model
+
+
+def unmasked(model: Any) -> Any:
+    """No image is padded here, and an exported mask would keep the runtime from fusing the attention."""
+    from transformers import AttentionInterface
+
+    AttentionInterface.register(_UNMASKED, _unmasked_attention)
+    model.set_attn_implementation({"": _UNMASKED})  # not its backbone's
+    return model
+
+
+def _unmasked_attention(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, *_: Any, scaling: float, **__: Any
+) -> tuple[Tensor, None]:
+    return functional.scaled_dot_product_attention(query, key, value, scale=scaling).transpose(1, 2), None
 
 
 def frozen(module: nn.Module) -> Any:

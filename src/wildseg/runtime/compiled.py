@@ -10,8 +10,10 @@ import numpy as np
 
 from wildseg.runtime.graph import Graph, Runner, Values
 
-# Kernels are prepared for each size of input. By default OpenVINO keeps thousands, about 16 MB for each size.
-_KEPT_KERNELS = 64
+# Kernels are made for each size of input, about 16 MB in all. By default OpenVINO keeps those of hundreds of
+# sizes, and the oneDNN within it keeps them again.
+_KEPT_KERNELS = 16
+_ONEDNN_KERNELS = "ONEDNN_PRIMITIVE_CACHE_CAPACITY"
 
 
 @functools.cache
@@ -20,7 +22,14 @@ def _openvino() -> tuple[Any, Any]:
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
     import openvino
 
-    return openvino, openvino.Core()
+    core = openvino.Core()
+    if _ONEDNN_KERNELS not in os.environ:
+        # oneDNN reads this as it makes its first kernel. It must not stay set, since torch has a oneDNN too.
+        os.environ[_ONEDNN_KERNELS] = "0"
+        values = openvino.opset13.parameter([1, 8, 4, 4], np.float32)
+        core.compile_model(openvino.Model([openvino.opset13.softmax(values, 1)], [values]), "CPU")
+        del os.environ[_ONEDNN_KERNELS]
+    return openvino, core
 
 
 def identity() -> tuple[str, ...]:
@@ -73,4 +82,5 @@ def _settings(graph: Graph) -> dict[str, Any]:
         "INFERENCE_NUM_THREADS": int(threads) if threads.isdecimal() else 0,
         "ENABLE_CPU_PINNING": False,  # decoding and writing share the cores
         "CPU_RUNTIME_CACHE_CAPACITY": _KEPT_KERNELS,
+        "SNIPPETS_MODE": "ENABLE" if graph.fuses_attention else "DISABLE",
     }

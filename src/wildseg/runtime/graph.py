@@ -63,6 +63,7 @@ class Graph:
     # "mixed" has box arithmetic, which needs float32. torch spares it op by op; OpenVINO, the whole graph.
     precision: Literal["mixed", "bfloat16"] = "mixed"
     int8_ranges: Mapping[str, float] = field(default_factory=dict)  # the top of these convolutions' inputs
+    fuses_attention: bool = True
     is_rarely_run: bool = False
     file: Path | None = None  # an export, which stands in for the weights
 

@@ -1,7 +1,7 @@
 """One image's pass through a Panoptic FPN's graphs, on any runtime."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from wildseg.core.evidence import PixelProbs
 from wildseg.methods.method import BoxScores
 from wildseg.networks.config import SIZE_MULTIPLE, Blueprint
 from wildseg.networks.reading import FinderCandidates, KnownCandidates, MaskMaker, Masks, Reading
-from wildseg.runtime.graph import Runners, Values
+from wildseg.runtime.graph import Runner, Runners, Values
 
 _PROPOSAL_POOL = 1000
 _PROPOSAL_IOU = 0.7
@@ -26,7 +26,7 @@ class FpnReading(Reading):
         self._size_hw = size_hw
         self._scale = np.array(size_hw[::-1] * 2, np.float32)  # from shares to pixels
         self._dense = runners["heads"](features)
-        self._masks: dict[bytes, tuple[np.ndarray, ...]] = {}  # by box: calibration decides more than once
+        self._masks = _BoxMasks(runners["masks"], self._dense, self._scale)
         height, width = (side / (side + -side % SIZE_MULTIPLE) for side in size_hw)
         self.pixels = PixelProbs(np.ascontiguousarray(self._dense["pixel_probs"]), (height, width))
 
@@ -37,16 +37,7 @@ class FpnReading(Reading):
         return self._scouted if "scout" in self._runners else self._box_head[1]
 
     def masks_in(self, boxes_xyxy: np.ndarray) -> MaskMaker:
-        def masks(rows: np.ndarray) -> Masks:
-            boxes = (boxes_xyxy[rows] * self._scale).astype(np.float32)
-            if fresh := {key: box for box in boxes if (key := box.tobytes()) not in self._masks}:
-                outputs = self._runners["masks"](self._dense | {"boxes_xyxy": np.stack([*fresh.values()])})
-                outputs["windows_xyxy"] = outputs["windows_xyxy"] / self._scale
-                by_box = zip(*(outputs[name] for name in Masks._fields), strict=True)
-                self._masks.update(zip(fresh, by_box, strict=True))
-            return Masks(*map(np.stack, zip(*(self._masks[box.tobytes()] for box in boxes), strict=True)))
-
-        return masks
+        return partial(self._masks.of, boxes_xyxy)
 
     @cached_property
     def _scouted(self) -> FinderCandidates:
@@ -76,6 +67,26 @@ class FpnReading(Reading):
             boxes, probs, objectness = proposals, np.zeros((0, things)), proposal_scores
         masks = self.masks_in(boxes)
         return KnownCandidates(boxes, probs, masks), FinderCandidates(boxes, objectness, masks)
+
+
+class _BoxMasks:
+    """Apart from the reading, which keeps its candidates: a circle of references would hold the maps."""
+
+    def __init__(self, runner: Runner, dense: Values, scale: np.ndarray) -> None:
+        self._runner = runner
+        self._dense = dense
+        self._scale = scale
+        self._by_box: dict[bytes, tuple[np.ndarray, ...]] = {}  # calibration decides more than once
+
+    def of(self, boxes_xyxy: np.ndarray, rows: np.ndarray) -> Masks:
+        boxes = (boxes_xyxy[rows] * self._scale).astype(np.float32)
+        if fresh := {key: box for box in boxes if (key := box.tobytes()) not in self._by_box}:
+            outputs = self._runner({**self._dense, "boxes_xyxy": np.stack([*fresh.values()])})
+            outputs["windows_xyxy"] = outputs["windows_xyxy"] / self._scale
+            self._by_box.update(
+                zip(fresh, zip(*(outputs[name] for name in Masks._fields), strict=True), strict=True)
+            )
+        return Masks(*map(np.stack, zip(*(self._by_box[box.tobytes()] for box in boxes), strict=True)))
 
 
 def class_outputs(blueprint: Blueprint) -> int:

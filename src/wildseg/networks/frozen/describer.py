@@ -4,13 +4,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wildseg.networks.inputs import normalised
-from wildseg.networks.pretrained import frozen, load_transformers
+from wildseg.networks.pretrained import frozen, load_transformers, unmasked
 
 
 class Describer(nn.Module):
     def __init__(self, backbone: str) -> None:
         super().__init__()
-        self.dino = frozen(load_transformers("Dinov2Model", backbone))
+        self.dino = frozen(unmasked(load_transformers("Dinov2Model", backbone)))
 
     def forward(self, crops: Tensor) -> dict[str, Tensor]:
         """(N, s, s, 3) uint8 -> (N, D), unit length."""

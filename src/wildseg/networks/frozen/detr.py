@@ -1,34 +1,18 @@
 """A pretrained DETR as the source of known objects."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torchvision.ops import box_convert
 
 from wildseg.networks.inputs import normalised
-from wildseg.networks.pretrained import frozen, load_transformers
+from wildseg.networks.pretrained import frozen, load_transformers, unmasked
 from wildseg.support.errors import WildsegError
-
-_UNMASKED = "wildseg-unmasked"
-
-
-def _unmasked_attention(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, *_: Any, scaling: float, **__: Any
-) -> tuple[Tensor, None]:
-    """No image is padded here, and a traced mask would keep the runtime from fusing the attention."""
-    return functional.scaled_dot_product_attention(query, key, value, scale=scaling).transpose(1, 2), None
 
 
 class Detector(nn.Module):
     def __init__(self, name: str, things: list[str]) -> None:
-        from transformers import AttentionInterface
-
         super().__init__()
-        self.detr = load_transformers("DetrForObjectDetection", name)
-        AttentionInterface.register(_UNMASKED, _unmasked_attention)
-        self.detr.set_attn_implementation({"": _UNMASKED})  # not its backbone's
+        self.detr = unmasked(load_transformers("DetrForObjectDetection", name))
         # By name from our side: DETR's spare slots have plausible names, but were never trained.
         slots = {label: int(slot) for slot, label in self.detr.config.id2label.items()}
         for thing in things:

@@ -47,7 +47,10 @@ class Mask2Former(Family):
         window = np.ones((self.config_for_export().crop or 0,) * 2, np.uint8)
         inputs = {"image": Input(example=np.dstack([window] * 3)), "is_inside": Input(example=window)}
         outputs = ("class_logits", "mask_logits", "objectness_logits", "embeddings")
-        return [Graph("queries", trained, inputs, outputs, "run_queries", features=outputs)]
+        # OpenVINO fails as it fuses the queries' self-attention.
+        return [
+            Graph("queries", trained, inputs, outputs, "run_queries", features=outputs, fuses_attention=False)
+        ]
 
     def read(self, runners: Runners, images: Iterable[np.ndarray]) -> Iterator[Reading]:
         from wildseg.networks.mask2former.reading import QueryReading

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from wildseg.networks.inputs import normalised, padded
 from wildseg.networks.network import Features
-from wildseg.networks.pretrained import frozen, load_timm_stages, load_transformers
+from wildseg.networks.pretrained import frozen, load_timm_stages, load_transformers, unmasked
 from wildseg.support.files import read_json
 from wildseg.support.hub import CONFIG_FILE, fetch
 
@@ -24,7 +24,7 @@ def trunk_widths(backbone: str, detail: str) -> tuple[int, list[int]]:
 class FrozenTrunk(nn.Module):
     def __init__(self, backbone: str, detail: str) -> None:
         super().__init__()
-        self.dino = load_transformers("Dinov2Model", backbone)
+        self.dino = unmasked(load_transformers("Dinov2Model", backbone))
         self.detail = load_timm_stages(detail, _DETAIL_STAGES).to(memory_format=torch.channels_last)
         depth = self.dino.config.num_hidden_layers
         self.taps = [max(round(depth * share), 1) for share in (7 / 12, 10 / 12, 1)]
