@@ -19,28 +19,28 @@ from wildseg.model.views import ImageView
 from wildseg.networks.reading import FinderCandidates, KnownCandidates, Masks
 
 PAPER = Thresholds()
+NO_GAP = Thresholds(reject=None)
 
 
 def apart(count):
     return np.array([[place, 0, place + 1, 1] for place in range(count)], float) / max(count, 1)
 
 
-def numbered_masks(rows):
-    return Masks(np.zeros((len(rows), 4)), np.ones((len(rows), 2, 2), np.float32), rows[:, None])
+def numbered_masks(boxes):
+    return lambda rows: Masks(boxes[rows], np.ones((len(rows), 2, 2), np.float32), rows[:, None])
 
 
 def outcome(probs, objectness, boxes=None, *, found_boxes=None, method="dual-decision", thresholds=PAPER):
     """Each object's row, class index and score. Without `found_boxes`, one head judges the boxes twice."""
     boxes, probs = apart(len(probs)) if boxes is None else np.array(boxes, float), np.array(probs, float)
-    found = FinderCandidates(
-        boxes if found_boxes is None else found_boxes, np.array(objectness, float), numbered_masks
-    )
+    found_boxes = boxes if found_boxes is None else found_boxes
+    found = FinderCandidates(found_boxes, np.array(objectness, float), numbered_masks(found_boxes))
     classes = ClassTable.of([Category(1, "cat", True)])
     family = SimpleNamespace(method=open_method(MethodConfig(method)), classes=classes)
     seen = ViewReading(
         ImageView(),
         SimpleNamespace(pixels=None, found=lambda: found),
-        KnownCandidates(boxes, probs, numbered_masks),
+        KnownCandidates(boxes, probs, numbered_masks(boxes)),
     )
     objects = Predictor(family, {}, classes, thresholds).decide(None, [seen]).objects
     columns = objects.embeddings.ravel(), objects.class_indices, objects.scores.round(9)
@@ -61,6 +61,19 @@ def test_a_rejected_non_object_is_background():
 
 def test_a_weak_class_is_neither_known_nor_unknown():
     assert outcome([[0.3, 0.01]], [0.99]) == []
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=40))
+def test_with_no_reject_every_real_object_is_known_or_unknown(claims):
+    found = outcome([[claim] for claim in claims], [0.9] * len(claims), thresholds=NO_GAP)
+    assert sorted(row[:2] for row in found) == [
+        (row, 0 if claim >= 0.5 else UNKNOWN_INDEX) for row, claim in enumerate(claims)
+    ]
+
+
+def test_with_no_reject_weak_claims_use_up_no_places():
+    classes = [found[1] for found in outcome([[0.3]] * 150, [0.9] * 150, thresholds=NO_GAP)]
+    assert classes == [UNKNOWN_INDEX] * 50
 
 
 def test_a_claim_from_another_source_blocks_an_unknown():

@@ -1,4 +1,6 @@
+import mimetypes
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -176,3 +178,10 @@ def test_faulty_lessons_are_explained(tmp_path, toy_model, shapes):
     copy = shutil.copytree(toy_model, tmp_path / "copy")
     with pytest.raises(WildsegError, match="choose a new folder"):
         wildseg.teach("x", [photo], copy, model=copy, boxes=[[0, 0, 50, 50]])
+
+
+def test_the_pages_scripts_are_served_as_scripts_whatever_the_system_says():
+    mimetypes.add_type("text/plain", ".js")  # as Windows' registry may
+    app = make_app(SimpleNamespace(overview=lambda: {}, groups=dict))
+    with app.test_client().get("/page/main.js", base_url="http://127.0.0.1") as response:
+        assert response.mimetype == "text/javascript"

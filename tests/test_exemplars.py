@@ -103,7 +103,8 @@ def test_anomaly_masks_are_scored_from_maps_or_else_from_objects(tmp_path, toy_m
             wildseg.segment(tmp_path / "road", tmp_path / str(maps), model=toy_model, maps=maps).images == 8
         )
         scores = wildseg.evaluate(tmp_path / "road", tmp_path / str(maps)).to_dict()
-        assert scores["ap"] > 50 and scores["covered"] > 50 and scores["false_objects"] > 0
+        # By chance, AP would be under 10. The known objects that the toy misses are unknown too.
+        assert scores["ap"] > 35 and scores["covered"] > 50 and scores["false_objects"] > 0
     assert len(list((tmp_path / "True/confidence").iterdir())) == 8
 
 

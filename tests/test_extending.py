@@ -38,7 +38,7 @@ class ColourNetwork(Network):
     def forward(self, image):
         return {"probs": self.layer(image / 64 - 2).softmax(dim=2).permute(2, 0, 1)}
 
-    def objective(self, sampling, *, boxes_as_masks):
+    def objective(self, sampling, data):
         return ColourObjective(self)
 
 
@@ -57,7 +57,7 @@ class ColourReading(Reading):
         self.pixels = PixelProbs(np.ascontiguousarray(probs))
 
     def known(self):
-        return KnownCandidates(np.zeros((0, 4)), np.zeros((0, 0)), None)
+        return KnownCandidates(np.zeros((0, 4)), np.zeros((0, 3)), None)
 
     def found(self):
         return FinderCandidates(np.zeros((0, 4)), np.zeros(0), None)

@@ -118,3 +118,23 @@ def test_saved_soft_outputs_fuse_like_the_models_themselves(tmp_path, toy_model,
     wildseg.segment(photos[0], tmp_path / "fewer", model=other, save_soft=True)
     with pytest.raises(WildsegError, match="only one has 2"):
         wildseg.ensemble([tmp_path / "a", tmp_path / "fewer"], tmp_path / "never")
+
+
+def test_a_doubtful_known_object_and_its_unknown_twin_keep_their_own_votes():
+    classes = ClassTable.of([Category(1, "cat", True)])
+
+    def view(*scored):
+        indices, scores = map(np.array, zip(*scored, strict=True))
+        count = len(scored)
+        objects = Objects(
+            np.tile([0.2, 0.2, 0.8, 0.8], (count, 1)),
+            np.ones((count, 4, 4), np.float32),
+            indices,
+            scores,
+            np.ones((count, 1)),
+        )
+        return Evidence(PixelProbs(np.ones((2, 1, 1), np.float32) / 2), objects, classes, True)
+
+    views = [view((0, 0.4), (UNKNOWN_INDEX, 0.9)), view((UNKNOWN_INDEX, 0.7))]
+    fused = fuse(views, classes, unknowns_apart=True).objects
+    assert fused.class_indices.tolist() == [0, UNKNOWN_INDEX] and fused.scores == approx([0.2, 0.8])

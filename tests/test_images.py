@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from wildseg import WildsegError
+from wildseg.datasets.sources import list_sources
 from wildseg.media.images import read_image, upright_size_hw
 from wildseg.networks.config import ImageSize
-from wildseg.segmenting.sources import list_sources
 
 PHOTO = np.random.default_rng(0).integers(256, size=(6, 9, 3), dtype=np.uint8)
 

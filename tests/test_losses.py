@@ -28,6 +28,19 @@ def test_class_loss():
     assert loss == approx(-(log(0.5) + log(0.8)) / 2)
 
 
+def test_a_rare_class_weighs_more_and_the_mean_annotation_weighs_one():
+    assert losses.balancing_weights([900, 100], 0.5).tolist() == approx([1000 / 1200, 3000 / 1200])
+    assert losses.balancing_weights([900, 0], 0).tolist() == approx([1, 1])
+
+
+def test_an_object_labelled_unknown_is_an_object_of_no_class():
+    rois = Rois.of(torch.zeros(1, 4), Role.FOREGROUND)
+    found = open_method(MethodConfig()).supervision(1).losses(logs([0.3, 0.7]), logits(0.6), rois)
+    assert {name: float(value) for name, value in found.items()} == approx(
+        {"class": 0, "suppression": -log(0.7), "objectness": -log(0.6)}
+    )
+
+
 def test_suppression_sums_over_known_classes_and_spares_the_background():
     loss = losses.suppression_loss(logs([0.5, 0.25, 0.25], [0.1, 0.1, 0.8]), known_classes=2)
     assert loss == approx(-(log(0.5) + log(0.75) + 2 * log(0.9)) / 2)

@@ -244,6 +244,15 @@ def test_training_starts_from_a_transformers_checkpoint(tmp_path, shapes):
     assert torch.equal(load_network(model.stored[0]).classifier.weight[3], theirs.class_predictor.weight[1])
 
 
+def test_a_checkpoint_on_the_hub_is_named_by_its_commit(tmp_path, monkeypatch):
+    repo, commit = tmp_path / "models--someone--toy", "a" * 40
+    save_checkpoint(repo / "snapshots" / commit, ["sky"])
+    (repo / "refs").mkdir()
+    (repo / "refs/main").write_text(commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    assert wildseg.load("someone/toy").stored[0].spec.network.backbone == f"someone/toy@{commit}"
+
+
 def test_other_checkpoints_are_refused(parts):
     with pytest.raises(WildsegError, match="nor a Mask2Former checkpoint"):
         wildseg.load(parts / "dino")

@@ -14,8 +14,8 @@ from wildseg import Category, ClassTable, Objects, PixelProbs, WildsegError
 from wildseg.core.evidence import UNKNOWN_INDEX, Evidence
 from wildseg.core.thresholds import Thresholds
 from wildseg.datasets.labels import IGNORED_ID, read_labels
+from wildseg.datasets.sources import list_sources
 from wildseg.media.images import read_image
-from wildseg.segmenting.sources import list_sources
 from wildseg.training.corpus import gather_corpus
 from wildseg.training.recipe import load_recipe
 from wildseg.training.recycling import loop
@@ -113,7 +113,11 @@ def test_the_command_prints_each_round_and_keeps_the_best_single_model(tmp_path,
     stages = [(n, name) for n in (0, 1) for name in ("member-1", "member-2", "teacher")] + [(2, "member-1")]
     assert [(row["round"], row["model"]) for row in rows] == stages and rows[-1]["pseudo_labelled"] == 6
     (kept,) = (row for row in rows if row["is_kept"])
-    assert kept["merit"] == max(row["merit"] for row in rows if row["model"] == "member-1") > rows[0]["merit"]
+    assert (
+        kept["selection_score"]
+        == max(row["selection_score"] for row in rows if row["model"] == "member-1")
+        > rows[0]["selection_score"]
+    )
     assert (
         f"{kept['score']:.1f}" in result.stdout
         and wildseg.load(tmp_path / "out").segment(footage / "1.png").segments

@@ -37,7 +37,7 @@ def test_batches_of_mixed_sizes_give_the_cpus_single_results(tmp_path, photos, t
     trunk = model.predictors[0].runners["trunk"]
     for runner in model.predictors[0].runners.values():
         runner.batch_size = 4
-    trunk.module.register_forward_hook(lambda module, inputs, outputs: batches.append(len(outputs["tokens"])))
+    trunk.module.dino.register_forward_pre_hook(lambda module, inputs: batches.append(len(inputs[0])))
     wildseg.segment(photos, tmp_path / "batched", model=model)
     assert batches == [3, 1, 2, 1]
     assert wildseg.evaluate(tmp_path / "single", tmp_path / "batched", resamples=0)["all"].pq > 98

@@ -55,19 +55,19 @@ def test_the_folder_has_the_model_and_its_curves(toy_model):
         "history.json",
         "tensorboard",
     }
-    scores = EventAccumulator(str(toy_model / "tensorboard")).Reload().Scalars("held_out/merit")
+    scores = EventAccumulator(str(toy_model / "tensorboard")).Reload().Scalars("held_out/selection_score")
     assert [event.step for event in scores] == [60, 120]
     spec = read_json(toy_model / "model.json")
-    assert spec["training"]["best"]["merit"] == pytest.approx(max(event.value for event in scores))
+    assert spec["training"]["best"]["selection_score"] == pytest.approx(max(event.value for event in scores))
     assert not (toy_model / ".wildseg/features").exists()
 
 
 def test_the_best_checkpoint_is_kept(tmp_path, shapes, recipe, monkeypatch):
-    merits, seen = iter([50.0, 10.0]), []
+    selection_scores, seen = iter([50.0, 10.0]), []
 
     def validate(predictor, images):
         seen.append(predictor.runners["heads"].module.finder.geometry.weight.clone())
-        return {"merit": next(merits), "images": len(list(images))}
+        return {"selection_score": next(selection_scores), "images": len(list(images))}
 
     monkeypatch.setattr("wildseg.training.trainer.validate", validate)
     kept = weights(wildseg.train(shapes, tmp_path, recipe=recipe, steps=4))["finder.geometry.weight"]

@@ -13,7 +13,8 @@ def right_half_void():
 
 def test_a_box_needs_more_than_half_of_its_area_on_void():
     boxes = torch.tensor([[10.0, 0, 30, 10], [11, 0, 30, 10], [30, 0, 60, 10]])
-    assert right_half_void().mostly_covers(boxes).tolist() == [False, True, False]
+    assert right_half_void().covers(boxes).tolist() == [False, True, False]
+    assert VoidMap(right_half_void().void, 1, share=0.4).covers(boxes).tolist() == [True, True, False]
 
 
 @given(st.integers(0, 2**32))
@@ -22,7 +23,7 @@ def test_coverage_equals_counting_pixels(seed):
     void, corners = torch.rand(12, 12) < 0.5, torch.randint(6, (20, 2))
     boxes = torch.cat([corners, corners + 1 + torch.randint(6, (20, 2))], dim=1)
     expected = [bool(void[y0:y1, x0:x1].float().mean() > 0.5) for x0, y0, x1, y1 in boxes.tolist()]
-    assert VoidMap(void, stride=2).mostly_covers(2.0 * boxes).tolist() == expected
+    assert VoidMap(void, stride=2).covers(2.0 * boxes).tolist() == expected
 
 
 def test_components_are_8_connected():

@@ -11,7 +11,8 @@ from PIL import Image
 from timing import print_command, print_command_head, print_head, print_row, seconds
 
 import wildseg
-from wildseg.media.clips import Frame, open_clip
+from wildseg.media.clips import open_clip
+from wildseg.media.frames import Frame
 from wildseg.media.video_writer import write_video
 
 FPS = 30

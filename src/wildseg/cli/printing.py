@@ -30,10 +30,11 @@ _SEMANTIC_TITLES = {
 
 
 def print_summary(summary: Summary) -> None:
-    done = [_counted(summary.images, "image")] * bool(summary.images)
-    done += [f"{_counted(summary.videos, 'video')} of {_counted(summary.frames, 'frame')}"] * bool(
-        summary.videos
-    )
+    done = []
+    if summary.images:
+        done.append(_counted(summary.images, "image"))
+    if summary.videos:
+        done.append(f"{_counted(summary.videos, 'video')} of {_counted(summary.frames, 'frame')}")
     if not done:
         return
     failed = f" ({len(summary.faults)} failed)" if summary.faults else ""
@@ -111,7 +112,11 @@ def print_rounds(outcome: Recycled) -> None:
     table = _table("round", "model", "model-labelled images", f"held-out {outcome.scores[0].metric}", "")
     for row in outcome.scores:
         table.add_row(
-            str(row.round), row.model, f"{row.pseudo_labelled:,}", _number(row.score), "kept" * row.is_kept
+            str(row.round),
+            row.model,
+            f"{row.pseudo_labelled:,}",
+            _number(row.score),
+            "kept" if row.is_kept else "",
         )
     _print(table)
     _print(f"Saved {outcome.folder}")

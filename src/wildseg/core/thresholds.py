@@ -14,7 +14,7 @@ class Thresholds:
     """Defaults are the paper's."""
 
     known: Share = 0.5  # the class probability of a known object
-    reject: Share = 0.05  # a candidate with no class above this may be unknown
+    reject: Share | None = 0.05  # only a candidate with no class above this may be unknown; with none, any
     objectness: Share = 0.45  # and is unknown above this
     stuff_score: Share = 0.0  # the mean probability of a stuff segment
     stuff_pixels: Count = 4096  # its area, in pixels of the original image
@@ -31,7 +31,11 @@ class Thresholds:
 
     def for_doubtful(self) -> Thresholds:
         """Lower, for objects whose doubt may yet be settled. The same candidates count as rejected."""
-        known = min(max(self.known / 2, self.reject + 1e-3), self.known)
+        known = (
+            self.known / 2
+            if self.reject is None
+            else min(max(self.known / 2, self.reject + 1e-3), self.known)
+        )
         return replace(self, known=known, objectness=0.7 * self.objectness if self.objectness < 1 else 1.0)
 
     def without_unknowns(self) -> Thresholds:

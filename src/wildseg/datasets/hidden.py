@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from wildseg.core.classes import UNKNOWN_NAME, ClassTable, tidy_name
+from wildseg.core.classes import ClassTable, tidy_name
 from wildseg.datasets.samples import Dataset
 from wildseg.support.errors import WildsegError, unknown_name
 
@@ -30,14 +30,13 @@ class HiddenClasses:
         return self.unknown | self.unseen
 
     def apply(self, dataset: Dataset) -> Dataset:
-        """Training data with no trace of the hidden classes, nor of objects labelled `unknown`."""
+        """Training data with no trace of the hidden classes."""
         samples = tuple(
             sample
             for sample in dataset.samples
             if not any(a.category.name in self.unseen and not a.iscrowd for a in sample.annotations)
         )
-        named_unknown = {UNKNOWN_NAME} if dataset.classes[UNKNOWN_NAME].is_unknown else set()
-        return replace(dataset, samples=samples).without(self.names | named_unknown)
+        return replace(dataset, samples=samples).without(self.names)
 
 
 SPLITS = {

@@ -17,14 +17,17 @@ _MASK_SIZE = 128
 _ROOM = 0.1  # an object's masks are summed in its first window, with this much more on each side
 
 
-def fuse(sources: Iterable[Evidence], classes: ClassTable, mode: str = "mean") -> Evidence:
+def fuse(
+    sources: Iterable[Evidence], classes: ClassTable, mode: str = "mean", *, unknowns_apart: bool = False
+) -> Evidence:
     """Classes match by name. The first source sets the resolution.
 
     "mean" averages each class over the sources that know it, and keeps an object that at least half of
     them found. With "max", the most confident source decides each pixel and each object.
+    `unknowns_apart` is for sources that list one object both as doubtfully known and as unknown.
     """
     pixels = _PixelFusion(classes, mode)
-    objects = _ObjectFusion(classes, mode)
+    objects = _ObjectFusion(classes, mode, unknowns_apart)
     finds_unknowns = False
     for source in sources:
         pixels.add(source)
@@ -92,7 +95,8 @@ def _on_mean_window(cluster: _Cluster) -> _Cluster:
 
 
 class _ObjectFusion:
-    def __init__(self, classes: ClassTable, mode: str) -> None:
+    def __init__(self, classes: ClassTable, mode: str, unknowns_apart: bool) -> None:
+        self._unknowns_apart = unknowns_apart
         self._mode = mode
         self._indices = {c.name: index for index, c in enumerate(classes.things)}
         self._clusters: list[_Cluster] = []
@@ -102,7 +106,7 @@ class _ObjectFusion:
         objects = source.objects
         indices = np.array([*(self._indices[c.name] for c in source.classes.things), UNKNOWN_INDEX])
         self._voters[indices if source.finds_unknowns else indices[:-1]] += 1
-        partners = match_masks(objects, self._as_objects(self._clusters))
+        partners = match_masks(objects, self._as_objects(self._clusters), unknowns_apart=self._unknowns_apart)
         for row, (window, mask) in enumerate(zip(objects.windows_xyxy, objects.mask_probs, strict=True)):
             if row not in partners:
                 room = _ROOM * np.tile(window[2:] - window[:2], 2) * [-1, -1, 1, 1]

@@ -11,9 +11,11 @@ _MIN_WINDOW_IOU = 0.1  # below this, the masks are not worth comparing
 _COMPARED_SIZE = 48
 
 
-def match_masks(first: Objects, second: Objects) -> dict[int, int]:
-    """Index in `first` -> index in `second`. Classes play no part."""
+def match_masks(first: Objects, second: Objects, *, unknowns_apart: bool = False) -> dict[int, int]:
+    """Index in `first` -> index in `second`. Classes play no part, unless `unknowns_apart`."""
     ious = mask_ious(first, second)
+    if unknowns_apart:
+        ious[first.is_unknown[:, None] != second.is_unknown] = 0
     return pair_off(np.where(ious > _MIN_IOU, ious, 0))
 
 

@@ -5,7 +5,8 @@ import math
 import cv2
 import numpy as np
 
-CROP_SIDE = 168
+CROP_SIDE = 168  # for the describer
+CLASSIFIER_SIDE = 224
 _MARGIN = 0.05
 
 
@@ -18,7 +19,7 @@ def crop(image: np.ndarray, box_xyxy: np.ndarray | tuple[float, ...]) -> np.ndar
     return image[y : max(math.ceil(bottom + down), y + 1), x : max(math.ceil(right + across), x + 1)]
 
 
-def squared(crops: list[np.ndarray]) -> np.ndarray:
-    """(N, CROP_SIDE, CROP_SIDE, 3) uint8."""
-    resized = [cv2.resize(each, (CROP_SIDE, CROP_SIDE), interpolation=cv2.INTER_AREA) for each in crops]
-    return np.array(resized, np.uint8).reshape(-1, CROP_SIDE, CROP_SIDE, 3)
+def squared(crops: list[np.ndarray], side: int = CROP_SIDE) -> np.ndarray:
+    """(N, side, side, 3) uint8."""
+    resized = [cv2.resize(each, (side, side), interpolation=cv2.INTER_AREA) for each in crops]
+    return np.array(resized, np.uint8).reshape(-1, side, side, 3)

@@ -27,6 +27,7 @@ class MethodConfig:
     delta: Share = 0.9  # a sampled void proposal with this objectness counts as an object; 0 accepts all
     component_delta: Share = 0.5  # the same, for the box of a void region
     min_component_side: Count = 0  # pixels
+    void_share: Share = 0.5  # a box with more of its area on void is no background
     objectness_loss: Literal["fused", "paper"] = "fused"
     eopsn: EopsnConfig = EopsnConfig()
 

@@ -1,16 +1,26 @@
 """The losses, as functions of plain tensors. Each is 0, with a gradient, on an empty set."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 IGNORE = -1
+_LEAST_COUNT = 5
 _SURE_BACKGROUND = 0.3
 _BACKGROUND_SHARE = 0.6
 
 
-def class_loss(class_logits: Tensor, labels: Tensor) -> Tensor:
-    return _mean(functional.cross_entropy(class_logits, labels, reduction="none"))
+def balancing_weights(counts: Sequence[int], power: float) -> Tensor:
+    """PQ is a mean over classes, so a rare one counts for more. The mean weight of an annotation is 1."""
+    floored = torch.tensor(counts, dtype=torch.float32).clamp(min=_LEAST_COUNT)
+    weights = floored**-power
+    return weights * floored.sum() / (weights * floored).sum()
+
+
+def class_loss(class_logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
+    return _mean(functional.cross_entropy(class_logits, labels, weights, reduction="none"))
 
 
 def suppression_loss(class_logits: Tensor, known_classes: int) -> Tensor:
@@ -48,9 +58,9 @@ def mask_dice_loss(mask_logits: Tensor, wanted: Tensor) -> Tensor:
     return _mean(dice((probs * wanted).sum(dim=(1, 2)), (probs + wanted).sum(dim=(1, 2))))
 
 
-def semantic_loss(pixel_logits: Tensor, labels: Tensor) -> Tensor:
+def semantic_loss(pixel_logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
     """(P, K) logits and (P,) labels. Void is a class like the others; only IGNORE is left out."""
-    errors = functional.cross_entropy(pixel_logits, labels, ignore_index=IGNORE, reduction="sum")
+    errors = functional.cross_entropy(pixel_logits, labels, weights, ignore_index=IGNORE, reduction="sum")
     return errors / (labels != IGNORE).sum().clamp(min=1)
 
 

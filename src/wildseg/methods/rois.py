@@ -30,7 +30,7 @@ class Rois:
 
     boxes_xyxy: Tensor  # (R, 4)
     roles: Tensor  # (R,)
-    class_indices: Tensor  # (R,), NO_CLASS unless it matches an object or an exemplar
+    class_indices: Tensor  # (R,), NO_CLASS unless it matches a known object or an exemplar
     objects: Tensor  # (R,), which of its image's objects it matches, where it does
     proposal_scores: Tensor  # (R,)
 
@@ -51,22 +51,25 @@ class Rois:
 class VoidMap:
     """Where an image is void: `void` is (h, w) bool, one cell for each `stride` pixels."""
 
-    def __init__(self, void: Tensor, stride: int) -> None:
+    def __init__(self, void: Tensor, stride: int, share: float = 0.5) -> None:
         self.void = void
         self.stride = stride
+        self.share = share
         self._sums = functional.pad(
             void.cumsum(1, dtype=torch.int32).cumsum(0, dtype=torch.int32), (1, 0, 1, 0)
         )
 
-    def mostly_covers(self, boxes_xyxy: Tensor) -> Tensor:
-        """(N,) bool. Any part of a box outside the image is not void."""
+    def covers(self, boxes_xyxy: Tensor) -> Tensor:
+        """(N,) bool: more than `share` of each box. Any part of one outside the image is not void."""
         height, width = self.void.shape
         cells = (boxes_xyxy / self.stride).nan_to_num().round().long()
         areas = (cells[:, 2:] - cells[:, :2]).prod(dim=1)
         left, right = cells[:, 0::2].clamp(0, width).unbind(1)
         top, bottom = cells[:, 1::2].clamp(0, height).unbind(1)
         sums = self._sums
-        return 2 * (sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]) > areas
+        return (
+            sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left] > self.share * areas
+        )
 
     def component_boxes(self, min_side: int) -> Tensor:
         """(Q, 4): one box for each 8-connected region."""
@@ -87,7 +90,7 @@ def sample_rois(proposals_xyxy: Tensor, scores: Tensor, truth: Rois, void: VoidM
     own = objects[matched]
     foreground = Rois(boxes[matched], truth.roles[own], truth.class_indices[own], own, scores[matched])
     rest = Rois.of(boxes[unmatched], Role.BACKGROUND)
-    rest.roles[void.mostly_covers(rest.boxes_xyxy)] = Role.VOID
+    rest.roles[void.covers(rest.boxes_xyxy)] = Role.VOID
     rest.proposal_scores = scores[unmatched]
     return Rois.cat([foreground, rest])
 

@@ -26,6 +26,7 @@ class Supervision:
 
     trains_void = True  # as a semantic class, and by sparing proposals on it
     class_bias: Tensor | float = 0.0
+    class_weights: Tensor | None = None
     ready = True  # whether the network, as it is now, can be this method's result
 
     def __init__(self, config: MethodConfig, known_classes: int) -> None:
@@ -34,7 +35,9 @@ class Supervision:
 
     def losses(self, class_logits: Tensor, objectness_logits: Tensor, rois: Rois) -> dict[str, Tensor]:
         labels = self.labels(rois)
-        return {"class": losses.class_loss(class_logits[labels >= 0], labels[labels >= 0])}
+        return {
+            "class": losses.class_loss(class_logits[labels >= 0], labels[labels >= 0], self.class_weights)
+        }
 
     def labels(self, rois: Rois) -> Tensor:
         """(R,): each box's class, or a negative number to leave it out."""

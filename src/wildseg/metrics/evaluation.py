@@ -79,7 +79,7 @@ def evaluate(
     if semantic and semantic.totals:
         semantic.totals.update(tubes.scores(pixels.stq_miou()))
     other = matches[1] if baseline is not None else None
-    report = make_report(matches[0], other, dataset.classes, hidden, resamples * is_panoptic)
+    report = make_report(matches[0], other, dataset.classes, hidden, resamples if is_panoptic else 0)
     return replace(
         report,
         classes=report.classes if is_panoptic else {},

@@ -7,6 +7,7 @@ import numpy as np
 from wildseg.core.boxes import box_iou, suppress
 from wildseg.core.evidence import UNKNOWN_INDEX, Objects
 from wildseg.core.thresholds import Thresholds
+from wildseg.methods.method import Method
 from wildseg.networks.reading import FinderCandidates, KnownCandidates, MaskMaker
 
 _SAME_OBJECT_IOU = 0.5
@@ -25,26 +26,43 @@ class Shortlist(NamedTuple):
 
 
 def shortlist_known(known: KnownCandidates, thresholds: Thresholds) -> Shortlist:
-    """The paper lists every class above `reject`. Those under `known` still use up places."""
+    """The paper lists every class above `reject`. With none, a box is listed for its best class alone."""
     probs = np.where(_is_usable(known.boxes_xyxy)[:, None], known.class_probs, 0)
-    rows, classes = np.nonzero((probs > thresholds.reject) | (probs >= thresholds.known))
+    if thresholds.reject is None:
+        could_pass = _weighed(probs, _BEST_CRISPNESS, thresholds) >= max(thresholds.known, 1e-6)
+        rows, classes = np.nonzero(could_pass & (probs == probs.max(axis=1, keepdims=True, initial=0)))
+    else:
+        rows, classes = np.nonzero((probs > thresholds.reject) | (probs >= thresholds.known))
     kept = suppress(known.boxes_xyxy[rows], probs[rows, classes], classes, _SAME_OBJECT_IOU)[:_MAX_OBJECTS]
     return Shortlist(rows[kept], classes[kept], probs[rows[kept], classes[kept]])
 
 
-def is_claimed(found: FinderCandidates, known: KnownCandidates, thresholds: Thresholds) -> np.ndarray:
-    """(N,) bool. A claim between `reject` and `known` gives neither kind of object."""
-    claims = known.claims
+def shortlist_unknown(found: FinderCandidates, known_objects: Objects) -> Shortlist:
+    """All that has not become a known object, so that no real object falls between the two decisions."""
+    is_claimed = (box_iou(found.boxes_xyxy, known_objects.boxes_xyxy()) > _SAME_OBJECT_IOU).any(axis=1)
+    return _distinct(found, ~is_claimed, _MAX_UNKNOWNS)
+
+
+def shortlist_rejected(
+    found: FinderCandidates, known: KnownCandidates, listed: Shortlist, thresholds: Thresholds, method: Method
+) -> Shortlist:
+    """The paper's rule. A claim between `reject` and `known` gives no object, and still uses up a place."""
+    assert thresholds.reject is not None
+    claims = known.claims if method.needs_rejection else np.zeros(len(known.boxes_xyxy))
     if found.boxes_xyxy is not known.boxes_xyxy:
         is_same_object = box_iou(found.boxes_xyxy, known.boxes_xyxy) > _SAME_OBJECT_IOU
         claims = np.where(is_same_object, claims, 0).max(axis=1, initial=0)
-    return ~((claims <= thresholds.reject) & (claims < thresholds.known))
+    is_rejected = (claims <= thresholds.reject) & (claims < thresholds.known)
+    return _distinct(found, is_rejected, min(_MAX_UNKNOWNS, _MAX_OBJECTS - len(listed.rows)))
 
 
-def shortlist_unknown(found: FinderCandidates, is_claimed: np.ndarray, known_places: int) -> Shortlist:
-    rows = np.flatnonzero(_is_usable(found.boxes_xyxy) & ~is_claimed & (found.objectness > 0))
-    distinct = suppress(found.boxes_xyxy[rows], found.objectness[rows], np.zeros_like(rows), _SAME_OBJECT_IOU)
-    rows = rows[distinct[: min(_MAX_UNKNOWNS, _MAX_OBJECTS - known_places)]]
+def _distinct(found: FinderCandidates, is_free: np.ndarray, count: int) -> Shortlist:
+    rows = np.flatnonzero(_is_usable(found.boxes_xyxy) & is_free & (found.objectness > 0))
+    rows = rows[
+        suppress(found.boxes_xyxy[rows], found.objectness[rows], np.zeros_like(rows), _SAME_OBJECT_IOU)[
+            :count
+        ]
+    ]
     return Shortlist(rows, np.full(len(rows), UNKNOWN_INDEX), found.objectness[rows])
 
 
@@ -57,13 +75,13 @@ def accepted(shortlist: Shortlist, make_masks: MaskMaker, thresholds: Thresholds
     if not len(rows):
         return Objects.none()
     windows, masks, embeddings = make_masks(rows)
-    scores = _weighed(scores, crispness(masks).clip(max=_BEST_CRISPNESS), thresholds)
+    scores = _weighed(scores, _crispness(masks).clip(max=_BEST_CRISPNESS), thresholds)
     return Objects(windows, masks, class_indices, scores, embeddings)[
         thresholds.accepts(class_indices, scores)
     ]
 
 
-def crispness(mask_probs: np.ndarray) -> np.ndarray:
+def _crispness(mask_probs: np.ndarray) -> np.ndarray:
     """(N,): the IoU that each mask's own probabilities expect it to have with the truth."""
     inside = mask_probs >= 0.5
     return mask_probs.sum(axis=(1, 2), where=inside) / (np.maximum(mask_probs, inside).sum(axis=(1, 2)) + 1)

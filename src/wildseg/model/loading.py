@@ -29,7 +29,7 @@ def load_predictor(
     model: StoredModel, device: str | None, open_graphs: Callable[[Sequence[Graph]], Runners] | None = None
 ) -> Predictor:
     spec = model.spec
-    exemplars = model.read_exemplars()
+    second_opinion = model.read_second_opinion()
     graphs = stored_graphs(model)
     runners = open_graphs(graphs) if open_graphs else _runners(model, graphs, device)
     refine = None
@@ -38,7 +38,15 @@ def load_predictor(
         from wildseg.runtime.devices import choose_device
 
         refine = SamRefiner(spec.refiner, choose_device(device)).refine
-    return Predictor(spec.family, runners, spec.all_classes, spec.thresholds, spec.views, exemplars, refine)
+    return Predictor(
+        spec.family,
+        runners,
+        spec.all_classes,
+        spec.thresholds,
+        spec.views,
+        second_opinion,
+        refine,
+    )
 
 
 def load_describer(model: StoredModel, device: str | None) -> Runner:

@@ -5,7 +5,7 @@
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +15,7 @@ from wildseg.core.evidence import Evidence, Objects
 from wildseg.core.thresholds import Thresholds
 from wildseg.fusion.ensemble import fuse, mirrored
 from wildseg.model import decision
-from wildseg.model.exemplars import Exemplars
-from wildseg.model.second_opinion import reconsider
+from wildseg.model.second_opinion import SecondOpinion
 from wildseg.model.views import PLAIN_VIEWS, ImageView
 from wildseg.networks.family import Family
 from wildseg.networks.reading import KnownCandidates, Reading
@@ -36,7 +35,7 @@ class Predictor:
     classes: ClassTable  # the network's, and then any that were taught
     thresholds: Thresholds
     views: Sequence[ImageView] = PLAIN_VIEWS
-    exemplars: Exemplars | None = None
+    second_opinion: SecondOpinion = field(default_factory=SecondOpinion)
     refine: Callable[[np.ndarray, Objects], Objects] | None = None  # redraws the masks
     keeps_doubtful: bool = False  # objects that fall just short stay, marked so
 
@@ -72,18 +71,19 @@ class Predictor:
     def decide(self, photo: np.ndarray, readings: Iterable[ViewReading]) -> Evidence:
         """From one reading for each of the views."""
         # Other views, or a likeness to a taught class, can settle a doubt. Then a view admits more.
-        has_taught = bool(self.exemplars and self.exemplars.has_taught)
-        admits_doubtful = self.keeps_doubtful or len(self.views) > 1 or has_taught
+        admits_doubtful = self.keeps_doubtful or len(self.views) > 1 or self.second_opinion.has_taught
         admitting = self.thresholds.for_doubtful() if admits_doubtful else self.thresholds
         by_view = (self._decide_view(each, admitting) for each in readings)
-        evidence = next(by_view) if len(self.views) == 1 else fuse(by_view, self.family.classes)
+        if len(self.views) == 1:
+            evidence = next(by_view)
+        else:
+            evidence = fuse(by_view, self.family.classes, unknowns_apart=self.thresholds.reject is None)
 
         objects = evidence.objects
         is_sure = self.thresholds.accepts(objects.class_indices, objects.scores)
-        if self.exemplars:
-            objects, is_taught = reconsider(photo, objects, self.classes, self.exemplars, self.runners)
-            # An object that lost its class must also pass as an unknown one.
-            is_sure = is_taught | (is_sure & self.thresholds.accepts(objects.class_indices, objects.scores))
+        objects, is_taught = self.second_opinion.reconsider(photo, objects, self.classes, self.runners)
+        # An object that lost its class must also pass as an unknown one.
+        is_sure = is_taught | (is_sure & self.thresholds.accepts(objects.class_indices, objects.scores))
 
         if not self.keeps_doubtful:
             objects = objects[is_sure]
@@ -93,20 +93,21 @@ class Predictor:
         return replace(evidence, objects=objects, classes=self.classes, is_doubtful=is_doubtful)
 
     def _decide_view(self, seen: ViewReading, thresholds: Thresholds) -> Evidence:
-        view, reading, known = seen
-        method, classes = self.family.method, self.family.classes
-        listed = decision.shortlist_known(known, thresholds)
-        objects = decision.accepted(listed, known.masks, thresholds)
-
-        finds_unknowns = method.finds_unknowns and bool(classes.things)
+        listed = decision.shortlist_known(seen.known, thresholds)
+        objects = decision.accepted(listed, seen.known.masks, thresholds)
+        finds_unknowns = self.family.method.finds_unknowns and bool(self.family.classes.things)
         if finds_unknowns and thresholds.objectness < 1:
-            found = reading.found()
-            is_claimed = decision.is_claimed(found, known, thresholds) & method.needs_rejection
-            unclaimed = decision.shortlist_unknown(found, is_claimed, len(listed.rows))
+            found = seen.reading.found()
+            if thresholds.reject is None:
+                sure = objects[self.thresholds.accepts(objects.class_indices, objects.scores)]
+                unclaimed = decision.shortlist_unknown(found, sure)
+            else:
+                unclaimed = decision.shortlist_rejected(
+                    found, seen.known, listed, thresholds, self.family.method
+                )
             objects += decision.accepted(unclaimed, found.masks, thresholds)
-
-        evidence = Evidence(reading.pixels, objects, classes, finds_unknowns)
-        return mirrored(evidence) if view.is_mirrored else evidence
+        evidence = Evidence(seen.reading.pixels, objects, self.family.classes, finds_unknowns)
+        return mirrored(evidence) if seen.view.is_mirrored else evidence
 
 
 @dataclass(frozen=True)

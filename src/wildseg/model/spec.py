@@ -8,10 +8,11 @@ from wildseg.core.thresholds import Thresholds
 from wildseg.methods.config import MethodConfig
 from wildseg.methods.method import open_method
 from wildseg.model.exemplars import ExemplarConfig
+from wildseg.model.species import SpeciesConfig
 from wildseg.model.views import PLAIN_VIEWS, ImageView
 from wildseg.networks.config import NetworkConfig
 from wildseg.networks.family import Family, family_of
-from wildseg.networks.frozen.graphs import describer_graph, detector_graph
+from wildseg.networks.frozen.graphs import classifier_graph, describer_graph, detector_graph
 from wildseg.runtime.graph import Graph, Weights
 
 
@@ -23,6 +24,7 @@ class ModelSpec:
     classes: ClassTable
     training: dict[str, Any] = field(default_factory=dict)  # how it was made; nothing depends on it
     exemplars: ExemplarConfig | None = None
+    species: SpeciesConfig | None = None
     taught: tuple[Category, ...] = ()  # classes that only exemplars know; their ids are above all others
     refiner: str | None = None  # a SAM 2.1 that redraws the objects' masks
     views: tuple[ImageView, ...] = PLAIN_VIEWS
@@ -48,4 +50,6 @@ class ModelSpec:
             graphs.append(detector_graph(self.network.detector, self.classes.things))
         if self.exemplars:
             graphs.append(describer_graph(self.exemplars.backbone))
+        if self.species:
+            graphs.append(classifier_graph(self.species.classifier))
         return graphs

@@ -13,6 +13,7 @@ from wildseg.core.thresholds import Thresholds
 from wildseg.methods.config import MethodConfig
 from wildseg.model.checkpoints import checkpoint_classes
 from wildseg.model.exemplars import Exemplars
+from wildseg.model.second_opinion import SecondOpinion
 from wildseg.model.spec import ModelSpec
 from wildseg.model.views import ImageView
 from wildseg.networks.config import ImageSize, NetworkConfig
@@ -42,6 +43,9 @@ class StoredModel:
     def fingerprint(self) -> str:
         weights = sorted(self.folder.glob("*.onnx")) if self.is_exported else [self.folder / WEIGHTS_FILE]
         return digest(self.spec, list(map(stamp, weights)))
+
+    def read_second_opinion(self) -> SecondOpinion:
+        return SecondOpinion(self.read_exemplars(), self.spec.species)
 
     def read_exemplars(self) -> Exemplars | None:
         if self.spec.exemplars is None:
@@ -76,7 +80,7 @@ def _accurate(model: StoredModel) -> StoredModel:
         model.spec,
         refiner="facebook/sam2.1-hiera-tiny",
         views=(ImageView(1.3), ImageView(1.0, True), ImageView()),
-        thresholds=replace(model.spec.thresholds, known=0.6, objectness=0.5, mask_weight=0.0),
+        thresholds=replace(model.spec.thresholds, known=0.6, mask_weight=0.0),
     )
     return replace(model, spec=spec)
 
@@ -110,7 +114,10 @@ def _checkpoint_spec(folder: Path, name: str) -> ModelSpec:
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise WildsegError(f"{folder / CONFIG_FILE}: id2label is faulty ({reason(error)})") from error
     size = ImageSize(800, 1333, None) if classes.things else ImageSize(512, 2048, None)
-    network = NetworkConfig("transformers", str(folder), None, size, thingness=False)
+    backbone = (
+        str(folder) if Path(name).is_dir() else f"{name.partition('@')[0]}@{folder.name}"
+    )  # and not the cache's path
+    network = NetworkConfig("transformers", backbone, None, size, thingness=False)
     return ModelSpec(network, MethodConfig("supervised"), Thresholds(known=0.8, stuff_pixels=0), classes)
 
 

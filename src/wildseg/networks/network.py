@@ -1,8 +1,8 @@
 """The half of a family that trains: its module, and its losses."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable
-from typing import ClassVar
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
@@ -14,6 +14,11 @@ from wildseg.networks.targets import Targets
 
 # One image's input, by name: the outputs of the family's trunk, or with no trunk, "image".
 type Features = dict[str, Tensor]
+
+
+class DataFacts(NamedTuple):
+    class_counts: Mapping[str, int]  # of annotations, by name
+    boxes_as_masks: bool  # there are no masks to learn from, and none were inherited
 
 
 class Network(nn.Module, ABC):
@@ -29,7 +34,7 @@ class Network(nn.Module, ABC):
         self.blueprint = blueprint
 
     @abstractmethod
-    def objective(self, sampling: Sampling, *, boxes_as_masks: bool) -> Objective: ...
+    def objective(self, sampling: Sampling, data: DataFacts) -> Objective: ...
 
     def inherit(self, weights: dict[str, Tensor], classes: ClassTable) -> Collection[str]:
         """Start from a model of other `classes`. Returns the weights that should then move slowly."""

@@ -18,6 +18,8 @@ class Sampling:
     colour_jitter: bool = False
     skip_images_without_objects: bool = False
     balance_datasets: bool = True  # small data sets repeat more often
+    unknown_repeats: Positive = 1  # in an epoch, of an image with an object labelled `unknown`
+    class_balance: Share = 0.0  # a class's loss is weighted by its number of annotations, to minus this power
     proposals: Positive = 200
     proposal_pool: Positive = 600  # for each pyramid level, ahead of non-maximum suppression
     rois: Positive = 96

@@ -12,6 +12,7 @@ from wildseg.core.classes import ClassTable
 from wildseg.core.evidence import THING_CHANNEL
 from wildseg.datasets.labels import IGNORED_ID, Labels
 from wildseg.methods.losses import IGNORE
+from wildseg.methods.rois import NO_CLASS
 from wildseg.networks.box_coding import scaled
 from wildseg.networks.config import SIZE_MULTIPLE
 from wildseg.networks.inputs import padded
@@ -23,8 +24,8 @@ _BOX_CORE = 0.4  # of a box without a mask, the part that is taken to lie on the
 class Targets:
     """Maps cover the padded image, at the network's label stride."""
 
-    boxes_xyxy: Tensor  # (G, 4): known things that are not crowds
-    class_indices: Tensor  # (G,)
+    boxes_xyxy: Tensor  # (G, 4): objects that are not crowds
+    class_indices: Tensor  # (G,), NO_CLASS for an unknown object
     has_mask: Tensor  # (G,) bool
     instances: Tensor  # (h, w) int16: the index of each pixel's object, or IGNORE
     semantic: Tensor  # (h, w) int16: a channel of PixelProbs, or IGNORE
@@ -56,8 +57,13 @@ def make_targets(labels: Labels, classes: ClassTable, size_hw: tuple[int, int], 
 
     # Both tables are indexed by position, and position 0 is void.
     instance_of = [IGNORE, *(object_indices.get(segment.id, IGNORE) for segment in scene.segments)]
-    channel_of = [len(channels) + 1] + [
-        IGNORE if segment.id in labels.boxed_ids else channels.get(segment.name, THING_CHANNEL)
+    void = len(channels) + 1
+    channel_of = [void] + [
+        IGNORE
+        if segment.id in labels.boxed_ids
+        else void
+        if segment.is_unknown
+        else channels.get(segment.name, THING_CHANNEL)
         for segment in scene.segments
     ]
     positions = scene.positions()[::stride, ::stride]
@@ -74,7 +80,10 @@ def make_targets(labels: Labels, classes: ClassTable, size_hw: tuple[int, int], 
         semantic[top:bottom, left:right] = THING_CHANNEL
     return Targets(
         boxes,
-        torch.tensor([thing_indices[segment.name] for segment in objects], dtype=torch.long),
+        torch.tensor(
+            [NO_CLASS if segment.is_unknown else thing_indices[segment.name] for segment in objects],
+            dtype=torch.long,
+        ),
         has_mask,
         padded(instances, SIZE_MULTIPLE // stride, IGNORE),
         padded(semantic, SIZE_MULTIPLE // stride, IGNORE),

@@ -58,9 +58,11 @@ class TrackTable:
             x, y, box_width, box_height = info["bbox"]
             is_whole = x > 0 and y > 0 and x + box_width < width and y + box_height < height
             # Large, sure, not cut by the border, and seen by the network itself.
-            merit = info["score"] * info["area"] ** 0.5 * (1 + is_whole) * (1 + entry["image"]["key_frame"])
-            if merit > row.best_merit:
-                row.best_merit = merit
+            selection_score = (
+                info["score"] * info["area"] ** 0.5 * (1 + is_whole) * (1 + entry["image"]["key_frame"])
+            )
+            if selection_score > row.best_merit:
+                row.best_merit = selection_score
                 row.best_frame = entry["name"]
                 row.best_time = time
 

@@ -17,6 +17,7 @@ _COMMITS = {
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/vit_small_patch16_224.augreg_in21k": "e92009a28e352478c6e975418e05faa03b337559",
 }
 
 

@@ -24,8 +24,7 @@ from wildseg.training.validation import NONE_HIDDEN, HeldOut, matches_of, steady
 _KNOWN = (0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
 _STUFF_SCORES = (0.0, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7)
 _STUFF_SHARES = (0.0, 0.002, 0.005, 0.01, 0.02)
-_REJECTS = (0.05, 0.15, 0.3, 0.5)
-_OBJECTNESS = (0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7)
+_OBJECTNESS = (0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9)
 _STAND_IN_SHARE = 0.25
 _MIN_TRUE_SEGMENTS = 20  # with fewer, the recipe's threshold is a better guess than the data's
 
@@ -39,21 +38,22 @@ def calibrate(predictor: Predictor, images: Iterable[HeldOut], settings: Validat
         return replace(start, stuff_score=0, stuff_pixels=0, stuff_share=0)
     known: Matches = []
     stuff: Matches = []
-    unknown: dict[float, Matches] = {reject: [] for reject in _REJECTS}
+    real: Matches = []
+    stand_ins: Matches = []
     closed = start.without_unknowns()
     for image in images:
         seen = next(predictor.read([image.photo], ImageView()))
         if "known" in settings.calibrate and settings.known_images.items() <= image.sample.tags.items():
             found = _matches(predictor, image, seen, replace(closed, known=_KNOWN[0]))
-            known += [each for each in found if each[0].segment.isthing]
+            known += [each for each in found if each[0].segment.isthing and not each[0].segment.is_unknown]
         if "stuff" in settings.calibrate and image.truth.labels_background:
             found = _matches(predictor, image, seen, replace(closed, stuff_score=0, stuff_share=0))
             stuff += [each for each in found if not each[0].segment.isthing]
         # A method without rejection reports only the classes that it discovered, so none can stand in.
         if "unknown" in settings.calibrate and method.finds_unknowns and method.needs_rejection:
-            for reject in _REJECTS:
-                low = replace(start, reject=reject, objectness=_OBJECTNESS[0])
-                unknown[reject] += _stand_in_matches(predictor, image, seen, low)
+            low = replace(start, objectness=_OBJECTNESS[0])
+            real += [each for each in _matches(predictor, image, seen, low) if each[0].segment.is_unknown]
+            stand_ins += _stand_in_matches(predictor, image, seen, low)
 
     best = start
     options = [replace(best, known=value) for value in _KNOWN]
@@ -65,10 +65,9 @@ def calibrate(predictor: Predictor, images: Iterable[HeldOut], settings: Validat
     best = _best(
         options, best, lambda t: _pq(stuff, classes, lambda s, area: t.accepts_stuff(s.score, s.area, area))
     )
-    options = [replace(best, reject=a, objectness=b) for a, b in itertools.product(_REJECTS, _OBJECTNESS)]
-    return _best(
-        options, best, lambda t: _pq(unknown[t.reject], classes, lambda s, _: s.score > t.objectness)
-    )
+    unknown = real if _has_enough(real) else stand_ins
+    options = [replace(best, objectness=value) for value in _OBJECTNESS]
+    return _best(options, best, lambda t: _pq(unknown, classes, lambda s, _: s.score > t.objectness))
 
 
 def _matches(
@@ -110,9 +109,11 @@ def _pq(matches: Matches, classes: ClassTable, keeps: Callable[[Segment, int], b
             elif match.true:
                 yield Match(match.true, None)
 
-    if sum(match.true is not None for match, _ in matches) < _MIN_TRUE_SEGMENTS:
-        return 0.0
-    return steady_pq(Tally([thinned()], classes, NONE_HIDDEN).counts())
+    return steady_pq(Tally([thinned()], classes, NONE_HIDDEN).counts()) if _has_enough(matches) else 0.0
+
+
+def _has_enough(matches: Matches) -> bool:
+    return sum(match.true is not None for match, _ in matches) >= _MIN_TRUE_SEGMENTS
 
 
 def _best(options: list[Thresholds], start: Thresholds, pq: Callable[[Thresholds], float]) -> Thresholds:

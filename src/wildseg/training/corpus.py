@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wildseg.core.classes import ClassTable
+from wildseg.core.classes import UNKNOWN_NAME, ClassTable
 from wildseg.core.scene import VOID_ID
 from wildseg.datasets.hidden import HiddenClasses, HiddenSpec, parse_hidden
 from wildseg.datasets.labels import IGNORED_ID, Labels, check_same_size, read_labels
@@ -16,6 +16,7 @@ from wildseg.datasets.layouts import open_dataset
 from wildseg.datasets.samples import Dataset, Sample
 from wildseg.datasets.tables import remapped_to_vspw
 from wildseg.media.images import upright_size_hw
+from wildseg.methods.method import open_method
 from wildseg.networks.family import family_of
 from wildseg.support.errors import WildsegError
 from wildseg.support.files import PathLike, digest
@@ -53,6 +54,12 @@ class Corpus:
             for annotation in sample.annotations
         )
 
+    def class_counts(self) -> Counter[str]:
+        """The number of training annotations, by class name."""
+        return Counter(
+            annotation.category.name for sample in self.training for annotation in sample.annotations
+        )
+
     def check_suits(self, recipe: Recipe) -> None:
         if self.hidden.names and recipe.network.detector:
             raise WildsegError(
@@ -74,9 +81,14 @@ def gather_corpus(sources: Sequence[PathLike], part: str, unknown: HiddenSpec, r
         datasets = [remapped_to_vspw(dataset) for dataset in datasets]
     listed = ClassTable.union(dataset.classes for dataset in datasets)
     hidden = parse_hidden(unknown, listed)
+    if not open_method(recipe.method).learns_objectness:  # the baselines know unknown objects only as void
+        datasets = [
+            each.without([UNKNOWN_NAME]) if each.classes[UNKNOWN_NAME].is_unknown else each
+            for each in datasets
+        ]
     groups = [_usable(hidden.apply(dataset), recipe) for dataset in datasets]
     samples = [sample for group in groups for sample in group]
-    labelled = {annotation.category.name for sample in samples for annotation in sample.annotations}
+    labelled = {name for sample in samples for name in _class_names(sample)}
     if not labelled:
         raise WildsegError("the data has no annotations of known classes to learn from")
     classes = listed.without(hidden.names)
@@ -94,7 +106,12 @@ def gather_corpus(sources: Sequence[PathLike], part: str, unknown: HiddenSpec, r
         repeats = (
             round(math.sqrt(max(map(len, groups)) / len(group))) if recipe.sampling.balance_datasets else 1
         )
-        epoch += [*range(len(training), len(training) + len(kept))] * repeats
+        places = [
+            place
+            for place, sample in enumerate(kept, len(training))
+            for _ in range(recipe.sampling.unknown_repeats if _has_unknown(sample) else 1)
+        ]
+        epoch += places * repeats
         training += kept
     if not training:
         raise WildsegError("no image is left to train on; lower validation.share")
@@ -148,5 +165,11 @@ def _hold_out(samples: list[Sample], recipe: Recipe) -> list[Sample]:
     return held_out
 
 
+def _has_unknown(sample: Sample) -> bool:
+    return any(annotation.category.is_unknown for annotation in sample.annotations)
+
+
 def _class_names(sample: Sample) -> set[str]:
-    return {annotation.category.name for annotation in sample.annotations}
+    return {
+        annotation.category.name for annotation in sample.annotations if not annotation.category.is_unknown
+    }

@@ -71,6 +71,7 @@ class Recipe:
     start_from: str | None = None  # a model whose class-agnostic heads are the starting point
     classes: Literal["vspw"] | None = None  # a table to which every data set's labels are mapped
     exemplars: Count = 40  # quick: objects of each class whose embeddings the model keeps
+    species_classifier: str | None = None  # an ImageNet-21k model, for a second opinion on animals
     mask_teacher: str | None = None  # a SAM 2.1 that draws masks for objects that have only a box
     cache_gb: Amount = 20.0
     network: NetworkConfig = field(default_factory=NetworkConfig)

@@ -10,6 +10,7 @@ import torch
 
 from wildseg import __version__
 from wildseg.model.predictor import Predictor
+from wildseg.model.second_opinion import SecondOpinion
 from wildseg.model.spec import ModelSpec
 from wildseg.model.store import (
     SPEC_FILE,
@@ -31,9 +32,9 @@ from wildseg.training.calibration import calibrate
 from wildseg.training.corpus import Corpus
 from wildseg.training.curves import Curves, plot_curves
 from wildseg.training.examples import Examples
-from wildseg.training.exemplar_bank import gather_exemplars
 from wildseg.training.feature_cache import FeatureCache, training_runners
 from wildseg.training.recipe import Recipe
+from wildseg.training.second_opinion import gather_second_opinion
 from wildseg.training.trainer import SAVING_SECONDS, Record, Trainer
 from wildseg.training.validation import held_out_images
 from wildseg.training.warm_start import start_from
@@ -91,16 +92,19 @@ def _train(
     if corpus.has_only_boxes and not inherited:
         log.warning("No object has a mask, so the model's masks will be filled boxes")
 
-    # Exemplars depend on frozen weights only, so they can come first, when the time for them is known.
-    exemplars = None
-    if team.is_first:
-        exemplars = (
-            open_model(continues).read_exemplars() if continues else gather_exemplars(corpus, recipe, device)
+    opinion = SecondOpinion()
+    if team.is_first:  # first, while the time for it is known
+        opinion = (
+            open_model(continues).read_second_opinion()
+            if continues
+            else gather_second_opinion(corpus, recipe, device)
         )
         log.info("Training on %d images, with %d held out", len(corpus.training), len(corpus.held_out))
-    spec = replace(spec, exemplars=exemplars.config if exemplars else None)
+    spec = replace(
+        spec, exemplars=opinion.exemplars.config if opinion.exemplars else None, species=opinion.species
+    )
     runners = training_runners(spec.graphs(Weights(lambda: network)), device, cache)
-    predictor = Predictor(spec.family, runners, spec.classes, spec.thresholds, exemplars=exemplars)
+    predictor = Predictor(spec.family, runners, spec.classes, spec.thresholds, second_opinion=opinion)
     examples = Examples(corpus, recipe, network, runners.get(TRUNK), device)
     trainer = Trainer(examples, predictor, team, budget, out / "checkpoint.pt", inherited or ())
     record = trainer.run(Curves(out / "tensorboard" if team.is_first else None, trainer.record.step))
@@ -114,14 +118,13 @@ def _train(
     images = held_out_images(corpus, recipe, lambda: budget.has(SAVING_SECONDS))
     thresholds = calibrate(predictor, images, recipe.validation)
     write_weights(out, network)
-    if exemplars:
-        write_exemplars(out, exemplars)
+    if opinion.exemplars:
+        write_exemplars(out, opinion.exemplars)
     write_json(out / "history.json", record.history)
     plot_curves(record.history, out / "curves.png")
     training = _account(corpus, recipe, record, budget, inherited is not None)
-    write_spec(
-        out, replace(spec, thresholds=thresholds, training=training)
-    )  # last: it marks the model as whole
+    spec = replace(spec, thresholds=thresholds, training=training)
+    write_spec(out, spec)  # last: it marks the model as whole
     trainer.checkpoint.unlink()
     shutil.rmtree(own_cache, ignore_errors=True)
     log.info("Saved %s after %d steps (%d skipped)", out, record.step, record.skipped_steps)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from wildseg.model.predictor import Predictor
+from wildseg.networks.network import DataFacts
 from wildseg.runtime.devices import autocast
 from wildseg.support.errors import WildsegError, reason
 from wildseg.support.files import atomic
@@ -66,8 +67,8 @@ class Trainer:
         self.checkpoint = checkpoint
         self.recipe = examples.recipe
         self.network = examples.network
-        boxes_as_masks = examples.corpus.has_only_boxes and not inherited
-        objective = self.network.objective(self.recipe.sampling, boxes_as_masks=boxes_as_masks)
+        data = DataFacts(examples.corpus.class_counts(), examples.corpus.has_only_boxes and not inherited)
+        objective = self.network.objective(self.recipe.sampling, data)
         self.supervision = objective.supervision
         self.objective = _shared(objective, examples.device) if team.size > 1 else objective
         # It is objects that must not be forgotten.
@@ -198,7 +199,7 @@ class Trainer:
             return
         self._note(curves, {f"held_out/{name}": score for name, score in scores.items()})
         log.info("Step %d: held-out %s %.1f", self.record.step, *headline(scores))
-        if self.supervision.ready and scores["merit"] >= self.record.best.get("merit", 0):
+        if self.supervision.ready and scores["selection_score"] >= self.record.best.get("selection_score", 0):
             self.record.best = {"step": self.record.step, **scores}
             self._best_weights = {
                 name: value.cpu().clone() for name, value in self.network.state_dict().items()

@@ -51,7 +51,7 @@ def validate(predictor: Predictor, images: Iterable[HeldOut]) -> dict[str, float
 def held_out_scores(
     images: Iterable[tuple[Labels, Evidence]], classes: ClassTable, thresholds: Thresholds
 ) -> dict[str, float]:
-    """Known-class PQ, or mIoU if there are no things. "merit" is what picks checkpoints."""
+    """Known-class PQ, or mIoU if there are no things. "selection_score" is what picks checkpoints."""
     if not classes.things:
         return _semantic_scores(images, classes, thresholds)
     tally = Tally(
@@ -59,7 +59,7 @@ def held_out_scores(
     )
     counts = tally.counts()
     scores = {f"{group}_pq": quality(counts[tally.groups[group]])[0] for group in ("all", "things", "stuff")}
-    scores["merit"] = steady_pq(counts[tally.groups["all"]])
+    scores["selection_score"] = steady_pq(counts[tally.groups["all"]])
     scores["images"] = tally.images
     return {name: float(score) for name, score in scores.items() if np.isfinite(score)}
 
@@ -91,4 +91,4 @@ def _semantic_scores(
         tally.add(truth.scene.class_map(classes.known), scene.class_map(classes.known), None)
         count += 1
     miou = tally.scores(_MIN_TRUE_PIXELS).totals.get("miou", 0.0)
-    return {"miou": miou, "merit": miou, "images": count}
+    return {"miou": miou, "selection_score": miou, "images": count}

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from wildseg.methods import losses
-from wildseg.methods.rois import Rois, Role
+from wildseg.methods.rois import NO_CLASS, Rois, Role
 from wildseg.methods.supervision import Supervision
 
 
@@ -23,6 +23,7 @@ class VoidAsClass(Supervision):
 
 class SuppressedVoid(Supervision):
     def losses(self, class_logits: Tensor, objectness_logits: Tensor, rois: Rois) -> dict[str, Tensor]:
-        void_logits = class_logits[rois.have(Role.VOID, Role.COMPONENT)]
+        is_unknown = rois.have(Role.FOREGROUND) & (rois.class_indices == NO_CLASS)
+        void_logits = class_logits[rois.have(Role.VOID, Role.COMPONENT) | is_unknown]
         suppression = losses.suppression_loss(void_logits, self.background)
         return super().losses(class_logits, objectness_logits, rois) | {"suppression": suppression}

@@ -10,7 +10,7 @@ from wildseg.methods.rois import Rois, Role, VoidMap, draw, sample_rois
 from wildseg.methods.supervision import SampleView
 from wildseg.networks.box_coding import HEAD_WEIGHTS, encode, jittered, scaled
 from wildseg.networks.fpn.network import Dense, PanopticFPN
-from wildseg.networks.network import Features, Objective
+from wildseg.networks.network import DataFacts, Features, Objective
 from wildseg.networks.pooling import pool_each
 from wildseg.networks.sampling import Sampling
 from wildseg.networks.targets import Targets
@@ -21,16 +21,26 @@ _MAX_PROPOSAL_LOSS = 10.0
 
 
 class FpnObjective(Objective[PanopticFPN]):
-    def __init__(
-        self, network: PanopticFPN, sampling: Sampling, *, boxes_as_masks: bool, uses_dice: bool
-    ) -> None:
+    def __init__(self, network: PanopticFPN, sampling: Sampling, data: DataFacts, *, uses_dice: bool) -> None:
         super().__init__(network)
         self.sampling = sampling
-        self.boxes_as_masks = boxes_as_masks
+        self.boxes_as_masks = data.boxes_as_masks
         self.uses_dice = uses_dice
         self.has_things = bool(network.blueprint.classes.things)
         self.has_thingness = network.blueprint.config.thingness
         self.void_channel = network.pixel_outputs - 1
+        classes = network.blueprint.classes
+        device = next(network.parameters()).device
+        things, stuff = (
+            losses.balancing_weights(
+                [data.class_counts.get(c.name, 0) for c in group], sampling.class_balance
+            ).to(device)
+            for group in (classes.things, classes.stuff)
+        )
+        self.supervision.class_weights = functional.pad(
+            things, (0, network.class_outputs - len(things)), value=1
+        )
+        self.pixel_weights = functional.pad(stuff, (1, 1), value=1)
 
     def forward(
         self, features: list[Features], targets: list[Targets], views: list[SampleView]
@@ -59,10 +69,11 @@ class FpnObjective(Objective[PanopticFPN]):
                 cell = len(target.semantic) // len(image.thing_logits)
                 wanted = target.semantic[cell // 2 :: cell, cell // 2 :: cell]
                 void = wanted == self.void_channel
+                is_object = target.instances[cell // 2 :: cell, cell // 2 :: cell] >= 0
                 regions = (
-                    wanted == THING_CHANNEL,
+                    (wanted == THING_CHANNEL) | (void & is_object),
                     (wanted > THING_CHANNEL) & ~void,
-                    void & (not target.labels_background),
+                    void & ~is_object & (not target.labels_background),
                 )
                 thingness.append(losses.thingness_loss(image.thing_logits, *regions))
         terms = {"thingness": torch.stack(thingness).mean()} if thingness else {}
@@ -71,7 +82,7 @@ class FpnObjective(Objective[PanopticFPN]):
             if not self.supervision.trains_void:
                 wanted[wanted == self.void_channel] = losses.IGNORE
             found = torch.cat(logits).float()
-            terms["semantic"] = _SEMANTIC_WEIGHT * losses.semantic_loss(found, wanted)
+            terms["semantic"] = _SEMANTIC_WEIGHT * losses.semantic_loss(found, wanted, self.pixel_weights)
             if self.uses_dice:
                 weight = _PANOPTIC_DICE_WEIGHT if self.has_things else _SEMANTIC_WEIGHT
                 terms["dice"] = weight * losses.dice_loss(found, wanted)
@@ -82,13 +93,13 @@ class FpnObjective(Objective[PanopticFPN]):
         void = (target.semantic == self.void_channel) & self.supervision.trains_void
         if not target.labels_background:
             void &= (_fitted(image.thing_logits.detach()[None], void)[0] > 0) & self.has_thingness
-        return VoidMap(void, self.network.label_stride)
+        return VoidMap(void, self.network.label_stride, self.supervision.config.void_share)
 
     def _rois(self, image: Dense, target: Targets, void: VoidMap, view: SampleView) -> Rois:
         sampling = self.sampling
         proposals = image.proposals.best(view.size_hw, sampling.proposals, sampling.proposal_pool)
         if target.ignored is not None:
-            counted = ~VoidMap(target.ignored, void.stride).mostly_covers(proposals[0])
+            counted = ~VoidMap(target.ignored, void.stride).covers(proposals[0])
             proposals = proposals[0][counted], proposals[1][counted]
         labelled = Rois.of(target.boxes_xyxy, Role.FOREGROUND, target.class_indices)
         truth = Rois.cat([labelled, *self.supervision.extra_truth(view, target.boxes_xyxy.device)])
@@ -100,11 +111,11 @@ class FpnObjective(Objective[PanopticFPN]):
         self, images: list[Dense], targets: list[Targets], voids: list[VoidMap]
     ) -> dict[str, Tensor]:
         unsure = [
-            void if target.ignored is None else VoidMap(void.void | target.ignored, void.stride)
+            void if target.ignored is None else VoidMap(void.void | target.ignored, void.stride, void.share)
             for target, void in zip(targets, voids, strict=True)
         ]
         sums = [
-            torch.stack(self.network.proposal_loss(image.proposals, target.boxes_xyxy, void.mostly_covers))
+            torch.stack(self.network.proposal_loss(image.proposals, target.boxes_xyxy, void.covers))
             for image, target, void in zip(images, targets, unsure, strict=True)
         ]
         totals = torch.stack(sums).sum(dim=0)

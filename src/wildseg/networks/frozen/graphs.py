@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from wildseg.core.classes import Category
-from wildseg.media.crops import CROP_SIDE
+from wildseg.media.crops import CLASSIFIER_SIDE, CROP_SIDE
 from wildseg.runtime.graph import IMAGE, Graph, Input, Weights, later
 from wildseg.support.hub import pinned
 
@@ -25,8 +25,14 @@ def detector_graph(name: str, things: Sequence[Category]) -> Graph:
 
 
 def describer_graph(name: str) -> Graph:
-    weights = Weights(later("wildseg.networks.frozen.describer:Describer", name), (name,))
-    crops = Input((0,), np.zeros((2, CROP_SIDE, CROP_SIDE, 3), np.uint8))
-    return Graph(
-        "describer", weights, {"crops": crops}, ("embeddings",), precision="bfloat16", is_rarely_run=True
-    )
+    return _crop_graph("describer", "describer:Describer", name, CROP_SIDE, "embeddings")
+
+
+def classifier_graph(name: str) -> Graph:
+    return _crop_graph("classifier", "classifier:Classifier", name, CLASSIFIER_SIDE, "probs")
+
+
+def _crop_graph(name: str, module_class: str, part: str, side: int, output: str) -> Graph:
+    weights = Weights(later(f"wildseg.networks.frozen.{module_class}", part), (part,))
+    crops = Input((0,), np.zeros((2, side, side, 3), np.uint8))
+    return Graph(name, weights, {"crops": crops}, (output,), precision="bfloat16", is_rarely_run=True)

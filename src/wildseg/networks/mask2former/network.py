@@ -12,7 +12,7 @@ from wildseg.networks.config import Blueprint, NetworkConfig, QueryHeadConfig
 from wildseg.networks.mask2former.backbones import BeitTrunk, PlainBeit, Swin, TransformersBackbone
 from wildseg.networks.mask2former.objective import QueryObjective, QueryOutputs
 from wildseg.networks.mask2former.vit_adapter import VitAdapter
-from wildseg.networks.network import Network
+from wildseg.networks.network import DataFacts, Network
 from wildseg.networks.pretrained import load_timm, load_transformers, quiet_transformers
 from wildseg.networks.sampling import Sampling
 
@@ -67,7 +67,7 @@ class QueryNetwork(Network):
         pixels = self.normalised(image.float()) * is_inside.float()
         return {name: batch[0] for name, batch in vars(self(pixels[None])[-1]).items()}
 
-    def objective(self, sampling: Sampling, *, boxes_as_masks: bool) -> QueryObjective:
+    def objective(self, sampling: Sampling, data: DataFacts) -> QueryObjective:
         return QueryObjective(self, sampling)
 
     def inherit(self, weights: dict[str, Tensor], classes: ClassTable) -> Collection[str]:

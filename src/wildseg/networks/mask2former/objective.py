@@ -70,7 +70,9 @@ class QueryObjective(Objective):
         void = semantic == self.void_channel
         objects = len(target.class_indices)
         is_stuff = (semantic > THING_CHANNEL) & ~void
-        in_masked_object = torch.isin(instances, target.has_mask.nonzero()[:, 0])
+        in_masked_object = torch.isin(
+            instances, (target.has_mask & (target.class_indices != NO_CLASS)).nonzero()[:, 0]
+        )
         # Every object, then every stuff channel, has a number; those that are present become targets.
         numbers = torch.where(is_stuff, objects + semantic - 1, instances.masked_fill(~in_masked_object, -1))
         classes = torch.cat(

@@ -12,7 +12,7 @@ from wildseg.networks.config import Blueprint
 from wildseg.networks.fpn.network import BoxOutputs, Dense, PanopticFPN, VoidTest
 from wildseg.networks.fpn.objective import FpnObjective
 from wildseg.networks.fpn.proposals import ProposalField, ProposalLoss
-from wildseg.networks.network import Features
+from wildseg.networks.network import DataFacts, Features
 from wildseg.networks.pooling import pool_mean
 from wildseg.networks.quick.discriminant import Discriminant
 from wildseg.networks.quick.finder import SHAPE_WIDTH, Finder
@@ -130,8 +130,8 @@ class QuickNetwork(PanopticFPN):
         )
         return {"boxes_xyxy": boxes, "scores": scores}
 
-    def objective(self, sampling: Sampling, *, boxes_as_masks: bool) -> FpnObjective:
-        return FpnObjective(self, sampling, boxes_as_masks=boxes_as_masks, uses_dice=True)
+    def objective(self, sampling: Sampling, data: DataFacts) -> FpnObjective:
+        return FpnObjective(self, sampling, data, uses_dice=True)
 
     def continue_from(self, weights: dict[str, Tensor]) -> None:
         """A discriminant is fitted anew after training."""

@@ -3,6 +3,7 @@
 import torch
 from timm.utils import freeze
 from torch import Tensor, nn
+from torch.nn import functional
 from torchvision.ops import FeaturePyramidNetwork, roi_align
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
@@ -12,7 +13,7 @@ from wildseg.networks.fpn.network import BoxOutputs, Dense, PanopticFPN, VoidTes
 from wildseg.networks.fpn.objective import FpnObjective
 from wildseg.networks.fpn.proposals import ProposalField, ProposalLoss
 from wildseg.networks.inputs import normalised, padded
-from wildseg.networks.network import Features
+from wildseg.networks.network import DataFacts, Features
 from wildseg.networks.pretrained import load_timm_stages
 from wildseg.networks.resnet.rpn import RPN, rpn_loss
 from wildseg.networks.sampling import Sampling
@@ -66,9 +67,9 @@ class ResnetNetwork(PanopticFPN):
         self.thingness = _started(nn.Conv2d(_SEMANTIC_WIDTH, 1, 1), std=0.001)
         self.to(memory_format=torch.channels_last)
 
-    def objective(self, sampling: Sampling, *, boxes_as_masks: bool) -> FpnObjective:
+    def objective(self, sampling: Sampling, data: DataFacts) -> FpnObjective:
         uses_dice = not self.blueprint.classes.things  # the paper has none
-        return FpnObjective(self, sampling, boxes_as_masks=boxes_as_masks, uses_dice=uses_dice)
+        return FpnObjective(self, sampling, data, uses_dice=uses_dice)
 
     def dense(self, features: Features) -> Dense:
         levels = self.fpn(dict(zip(_LEVELS, self.backbone(features["pixels"]), strict=True)))
@@ -98,10 +99,13 @@ def _align(maps: list[Features], boxes_xyxy: list[Tensor], bins: int) -> Tensor:
     pooled = []
     for image, boxes in zip(maps, boxes_xyxy, strict=True):
         levels = (4 + (centred(boxes)[1].prod(dim=1).sqrt() / 224 + 1e-8).log2()).floor().clamp(2, 5)
-        grids = boxes.new_zeros(boxes.shape[0], _WIDTH, bins, bins)
+        grids = boxes.new_zeros(())
         for level, name in enumerate(_LEVELS, 2):
-            here = levels == level
-            grids[here] = roi_align(image[name].float(), [boxes[here]], bins, 2.0**-level, aligned=True)
+            # Other levels' boxes are made empty and not left out, so that no shape depends on the data.
+            here = (levels == level)[:, None]
+            rois = functional.pad(torch.where(here, boxes, 0), (1, 0))
+            aligned = roi_align(image[name].float(), rois, bins, 2.0**-level, sampling_ratio=0, aligned=True)
+            grids = torch.where(here[..., None, None], aligned, grids)
         pooled.append(grids)
     return torch.cat(pooled)
 

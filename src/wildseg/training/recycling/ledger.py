@@ -17,7 +17,7 @@ class RoundScore:
     model: str  # "member-N", or "teacher": the round's members together, in all their views
     metric: str  # "mIoU" or "PQ"
     score: float
-    merit: float  # what decides, as between the checkpoints of `train`
+    selection_score: float  # what decides, as between the checkpoints of `train`
     pseudo_labelled: int  # images that it was trained on
     is_kept: bool = False
 

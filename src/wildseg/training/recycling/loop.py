@@ -10,10 +10,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from wildseg.datasets.sources import Sources
 from wildseg.media.images import read_image
 from wildseg.model.store import SPEC_FILE, open_model, write_spec
 from wildseg.model.views import PLAIN_VIEWS, ImageView
-from wildseg.segmenting.sources import Sources
 from wildseg.support.errors import WildsegError
 from wildseg.support.files import atomic, read_json, write_json
 from wildseg.support.jobs import STATE_FOLDER, claim
@@ -220,13 +220,15 @@ class Loop:
         )
         scores = held_out_scores(images, corpus.classes, teacher.thresholds)
         log.info("Round %d, %s: held-out %s %.1f", round, name, *headline(scores))
-        return asdict(RoundScore(round, name, *headline(scores), scores["merit"], pseudo_labelled))
+        return asdict(RoundScore(round, name, *headline(scores), scores["selection_score"], pseudo_labelled))
 
     def _hand_back(self) -> None:
         """The best of the user's recipes in any round. A tie goes to the model that saw more."""
         rows = [RoundScore(**row) for key, row in self._ledger.notes.items() if key.startswith("score ")]
         names = [self._folder(0, member).name for member in range(self._plan.candidates)]
-        best = max((row for row in rows if row.model in names), key=lambda row: (row.merit, row.round))
+        best = max(
+            (row for row in rows if row.model in names), key=lambda row: (row.selection_score, row.round)
+        )
         model = open_model(self._folder(best.round, names.index(best.model)))
         if not best.round:
             log.warning("No round beat the model that was trained on the labels alone, so that one is kept")
