@@ -45,7 +45,10 @@ def test_the_shipped_model_is_small_and_follows_its_recipe():
         and model.spec.training["steps"] == recipe.schedule.steps
     )
     assert replace(model.spec.method, eopsn=recipe.method.eopsn) == recipe.method
-    calibrated = {name: getattr(model.spec.thresholds, name) for name in ("known", "reject", "objectness")}
+    calibrated = {
+        name: getattr(model.spec.thresholds, name)
+        for name in ("known", "objectness", "stuff_score", "stuff_share")
+    }
     assert model.spec.thresholds == replace(recipe.thresholds, **calibrated)
 
 
@@ -126,4 +129,4 @@ def test_an_unfamiliar_animal_is_unknown_and_can_be_taught(coco, shared_data, tm
 def test_pq_on_the_coco_sample(coco, shared_data, tmp_path):
     assert run("segment", shared_data / "coco", "--out", tmp_path, "--no-overlays").returncode == 0
     scores = json.loads(run("evaluate", shared_data / "coco", tmp_path, "--json").stdout)
-    assert scores["images"] == 113 and scores["all"]["pq"] >= 37.5  # processors differ a little
+    assert scores["images"] == 113 and scores["all"]["pq"] >= 39.5  # processors differ a little

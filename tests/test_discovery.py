@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from pycocotools.coco import COCO
+from pycocotools.mask import area
 from toys import read_json, run, save, write_json
 from videos import GREEN, RED, ColourModel, picture, write_video
 
@@ -83,7 +84,7 @@ def test_saved_labels_are_a_coco_data_set(results):
     assert not report.faults and report.classes["red"].instances == 4
     assert report.classes["../cone"].instances == report.images - 3 >= 3
     coco = COCO(folder / "annotations/instances_default.json")
-    assert all(coco.annToMask(entry).sum() == entry["area"] for entry in coco.anns.values())
+    assert all(area(coco.annToRLE(entry)) == entry["area"] for entry in coco.anns.values())
 
 
 def test_other_sites_and_other_files_are_refused(results, tmp_path):

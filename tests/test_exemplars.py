@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 from toys import read_json, save
+from videos import GREEN, RED, ColourModel, picture
 
 import wildseg
 from wildseg import Category, Objects, PixelProbs, Scene, Segment
 from wildseg.core.evidence import UNKNOWN_INDEX
-from wildseg.media.images import read_image
 from wildseg.metrics.anomaly import AnomalyTally
 from wildseg.model.exemplars import ExemplarClass, ExemplarConfig, Exemplars, veto_threshold
 from wildseg.networks.frozen.sam import best_blend
@@ -91,20 +91,17 @@ def test_ap_and_fpr95_follow_their_definitions(pixels):
     )
 
 
-def test_anomaly_masks_are_scored_from_maps_or_else_from_objects(tmp_path, toy_model, shapes):
-    annotations = read_json(shapes / "panoptic.json")["annotations"][:8]
-    for number, annotation in enumerate(annotations, 1):
-        ids = read_image(shapes / f"panoptic/{number}.png")[..., 0]
-        hidden = [info["id"] for info in annotation["segments_info"] if info["category_id"] == 5]
-        save(tmp_path / f"road/masks/{number}.png", np.isin(ids, hidden))
-        save(tmp_path / f"road/images/{number}.png", read_image(shapes / f"images/{number}.png"))
+def test_anomaly_masks_are_scored_from_maps_or_else_from_objects(tmp_path):
+    for number in range(8):
+        mask = np.zeros((96, 160))
+        mask[10:34, 10 * number : 10 * number + 24] = 1
+        save(tmp_path / f"road/masks/{number}.png", mask)
+        save(tmp_path / f"road/images/{number}.png", picture((GREEN, 10 * number, 10), (RED, 100, 60)))
     for maps in (True, False):
-        assert (
-            wildseg.segment(tmp_path / "road", tmp_path / str(maps), model=toy_model, maps=maps).images == 8
-        )
-        scores = wildseg.evaluate(tmp_path / "road", tmp_path / str(maps)).to_dict()
-        # By chance, AP would be under 10. The known objects that the toy misses are unknown too.
-        assert scores["ap"] > 35 and scores["covered"] > 50 and scores["false_objects"] > 0
+        out = tmp_path / str(maps)
+        assert wildseg.segment(tmp_path / "road", out, model=ColourModel(), maps=maps).images == 8
+        scores = wildseg.evaluate(tmp_path / "road", out).to_dict()
+        assert (scores["ap"], scores["covered"], scores["false_objects"]) == (approx(100), 100, 1)
     assert len(list((tmp_path / "True/confidence").iterdir())) == 8
 
 

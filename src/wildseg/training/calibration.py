@@ -65,9 +65,15 @@ def calibrate(predictor: Predictor, images: Iterable[HeldOut], settings: Validat
     best = _best(
         options, best, lambda t: _pq(stuff, classes, lambda s, area: t.accepts_stuff(s.score, s.area, area))
     )
-    unknown = real if _has_enough(real) else stand_ins
+    # Real unknown objects are the aim, but a few dozen are too few to place the threshold alone.
     options = [replace(best, objectness=value) for value in _OBJECTNESS]
-    return _best(options, best, lambda t: _pq(unknown, classes, lambda s, _: s.score > t.objectness))
+    return _best(
+        options,
+        best,
+        lambda t: sum(
+            _pq(unknown, classes, lambda s, _: s.score > t.objectness) for unknown in (real, stand_ins)
+        ),
+    )
 
 
 def _matches(
@@ -109,11 +115,9 @@ def _pq(matches: Matches, classes: ClassTable, keeps: Callable[[Segment, int], b
             elif match.true:
                 yield Match(match.true, None)
 
-    return steady_pq(Tally([thinned()], classes, NONE_HIDDEN).counts()) if _has_enough(matches) else 0.0
-
-
-def _has_enough(matches: Matches) -> bool:
-    return sum(match.true is not None for match, _ in matches) >= _MIN_TRUE_SEGMENTS
+    if sum(match.true is not None for match, _ in matches) < _MIN_TRUE_SEGMENTS:
+        return 0.0
+    return steady_pq(Tally([thinned()], classes, NONE_HIDDEN).counts())
 
 
 def _best(options: list[Thresholds], start: Thresholds, pq: Callable[[Thresholds], float]) -> Thresholds:
