@@ -2,6 +2,7 @@ import io
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -146,6 +147,16 @@ def test_scenes_survive_writing_and_reading(tmp_path_factory, segment_ids, seed)
     writer.results.write_index(lambda: [writer.entry("a", "a.jpg")])
     read = read_labels(open_dataset(folder, "val").samples[0]).scene
     assert np.array_equal(read.ids, ids) and read.segments == scene.segments
+
+
+def test_guesses_are_written_read_and_drawn(tmp_path):
+    classes = ClassTable.of([])
+    ids = np.ones((60, 200), np.int32)
+    unnamed = Segment(1, classes.unknown, 0.5).measured(ids == 1)
+    scene = Scene(ids, (replace(unnamed, guess="goat", guess_score=0.75),))
+    folder = PanopticFolder(tmp_path, classes)
+    assert folder.read_scene(folder.write_labels("a", scene)).segments == scene.segments
+    assert scene.draw() != Scene(ids, (unnamed,)).draw()
 
 
 def test_faulty_models_are_explained(tmp_path, toy_model):

@@ -81,10 +81,9 @@ def _outline(
 
 
 def _caption(segment: Segment, shows_ids: bool) -> str:
-    name = " ".join(segment.name.split())[:_MAX_LABEL_LENGTH]
-    if segment.isthing and shows_ids:
-        return f"{name} {segment.id}"
-    return "unknown ?" if segment.is_unknown else name
+    guess = segment.guess if segment.is_unknown else None
+    name = " ".join((guess or segment.name).split())[:_MAX_LABEL_LENGTH] + ("?" if guess else "")
+    return f"{name} {segment.id}" if segment.isthing and shows_ids else name
 
 
 def _label(

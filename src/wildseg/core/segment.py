@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from wildseg.core.classes import Category
+from wildseg.core.classes import Category, ClassTable
 from wildseg.core.id_maps import areas_and_boxes
 
 
 @dataclass(frozen=True)
 class Segment:
-    """One object, or all of one stuff class. `bbox` is (x, y, width, height) in pixels."""
+    """One object, or all of one stuff class. `bbox` is (x, y, width, height) in pixels.
+
+    `guess` is what an unknown object probably is, with a `guess_score` from 0 to 1. Its class stays unknown.
+    """
 
     id: int
     category: Category
@@ -19,6 +23,33 @@ class Segment:
     area: int = 0
     bbox: tuple[float, float, float, float] = (0, 0, 0, 0)
     iscrowd: bool = False
+    guess: str | None = None
+    guess_score: float = 0.0
+
+    @classmethod
+    def from_coco(cls, info: dict[str, Any], classes: ClassTable) -> Segment:
+        """The reverse of `to_coco`."""
+        return cls(
+            info["id"],
+            classes.by_id[info["category_id"]],
+            info["score"],
+            info["area"],
+            tuple(info["bbox"]),
+            guess=info.get("guess"),
+            guess_score=info.get("guess_score", 0.0),
+        )
+
+    def to_coco(self) -> dict[str, Any]:
+        """An entry of `segments_info`."""
+        info = {
+            "id": self.id,
+            "category_id": self.category_id,
+            "iscrowd": int(self.iscrowd),
+            "score": round(self.score, 4),
+            "area": self.area,
+            "bbox": list(self.bbox),
+        }
+        return info | {"guess": self.guess, "guess_score": round(self.guess_score, 4)} if self.guess else info
 
     @property
     def name(self) -> str:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from PIL import Image
@@ -60,15 +60,11 @@ class PanopticFolder:
         return {
             "name": name,
             "size_hw": scene.ids.shape,
-            "segments": list(map(_segment_info, scene.segments)),
+            "segments": [segment.to_coco() for segment in scene.segments],
         }
 
     def read_scene(self, entry: Entry) -> Scene:
-        by_id = self.classes.by_id
-        segments = tuple(
-            Segment(info["id"], by_id[info["category_id"]], info["score"], info["area"], tuple(info["bbox"]))
-            for info in entry["segments"]
-        )
+        segments = tuple(Segment.from_coco(info, self.classes) for info in entry["segments"])
         return Scene(self._read_ids(self.labels_path(entry["name"]), segments), segments)
 
     def write_index(self, entries: Callable[[], Iterable[Entry]]) -> None:
@@ -140,17 +136,6 @@ def folder_kind(format: str) -> type[PanopticFolder]:
     if format not in kinds:
         raise unknown_name("format", format, kinds)
     return kinds[format]
-
-
-def _segment_info(segment: Segment) -> dict[str, Any]:
-    return {
-        "id": segment.id,
-        "category_id": segment.category_id,
-        "iscrowd": int(segment.iscrowd),
-        "score": round(segment.score, 4),
-        "area": segment.area,
-        "bbox": list(segment.bbox),
-    }
 
 
 def _with_image_ids(entries: Iterable[Entry]) -> Iterator[tuple[int | str, Entry]]:
