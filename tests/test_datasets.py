@@ -10,7 +10,7 @@ import wildseg
 from wildseg import Category, ClassTable, WildsegError
 from wildseg.datasets.hidden import SPLITS, parse_hidden
 from wildseg.datasets.labels import read_labels
-from wildseg.datasets.layouts import open_dataset
+from wildseg.datasets.layouts import open_dataset, validation_split
 from wildseg.methods.losses import IGNORE
 from wildseg.networks.targets import make_targets
 from wildseg.training.corpus import gather_corpus
@@ -81,6 +81,7 @@ def test_a_root_gives_the_split_that_is_asked_for(tmp_path, shapes):
     assert sample.image_path == tmp_path / "val2017/1.png"
     assert sample.label_path == tmp_path / "annotations/panoptic_val2017/1.png"
     assert len(open_dataset(tmp_path, "train+val").samples) == 80
+    assert (validation_split(tmp_path), validation_split(shapes)) == ("val", None)
     with pytest.raises(WildsegError, match="no 'test' split"):
         open_dataset(tmp_path, "test")
 

@@ -37,6 +37,14 @@ def open_dataset(source: PathLike, split: str) -> Dataset:
     return dataset
 
 
+def validation_split(source: PathLike) -> str | None:
+    """The name under which `open_dataset` gives the user's own validation images, if there are any."""
+    root = Path(source)
+    entries = [entry for name in ("", "annotations", "images") for entry in visible_entries(root / name)]
+    places = [entry for entry in entries if entry.is_dir() or entry.suffix in (".json", ".txt")]
+    return "val" if _of_split(places, "train") and _of_split(places, "val") else None
+
+
 def is_root(folder: Path) -> bool:
     """Whether a folder is a data set whose label images must not be taken for photos."""
     has_masks = (folder / CLASS_FILE).exists() and any((folder / name).is_dir() for name in MASK_FOLDER_NAMES)
