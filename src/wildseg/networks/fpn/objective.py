@@ -47,8 +47,8 @@ class FpnObjective(Objective[PanopticFPN]):
     ) -> dict[str, Tensor]:
         images = [self.network.dense(each) for each in features]
         terms = self._pixel_losses(images, targets)
-        if not self.has_things:
-            return terms
+        if not self.has_things:  # with no label in the pass, other processes still wait for a gradient
+            return terms or {"semantic": 0 * images[0].pixel_logits.float().mean()}
         voids = [self._void_map(*pair) for pair in zip(images, targets, strict=True)]
         rois = [self._rois(*each) for each in zip(images, targets, voids, views, strict=True)]
         terms |= self._proposal_losses(images, targets, voids)
