@@ -63,6 +63,7 @@ def run_row(row: Row, options: argparse.Namespace) -> None:
     plain = ("validation.rounds=1", "exemplars=0", "network.scout_steps=false")  # the methods alone
     changes = [f"--set={change}" for change in (*row.changes, *plain)]
     train = ["train", *options.data, "--out", model, "--cache", options.cache, *budget, *hidden, *changes]
+    train.append("--set=validation.own_split=false")  # that split is the one to be scored
     segment = ["segment", options.data[0], "--model", model, "--out", results, "--no-overlays"]
     threads = {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // options.jobs, 1))}
     for arguments in () if (results / "panoptic.json").exists() else (train, segment):

@@ -17,6 +17,7 @@ from toys import EAGER_EOPSN, build_network, read_json, run, save, torchrun, wri
 import wildseg
 from wildseg import WildsegError
 from wildseg.core.grids import WHOLE, stretch_mask
+from wildseg.datasets.hidden import HiddenClasses
 from wildseg.datasets.labels import read_labels
 from wildseg.methods import METHODS, losses
 from wildseg.support.processes import Team
@@ -25,6 +26,7 @@ from wildseg.training.corpus import gather_corpus
 from wildseg.training.examples import Examples
 from wildseg.training.feature_cache import FeatureCache
 from wildseg.training.recipe import load_recipe
+from wildseg.training.unseen import with_unseen_start
 
 
 def weights(model):
@@ -105,9 +107,7 @@ def test_hiding_a_class_equals_deleting_its_annotations(tmp_path, shapes, recipe
         save(data / "panoptic" / entry["file_name"], ids)
     write_json(data / f"{kind}.json", content)
     options = {"recipe": recipe, "steps": 5}
-    # `start_from` would break the equality, if `unknown` did not switch it off.
-    hiding = {"unknown": "pentagon", "changes": {"start_from": "no such model"}}
-    hidden = wildseg.train(shapes / f"{kind}.json", tmp_path / "hidden", **hiding, **options)
+    hidden = wildseg.train(shapes / f"{kind}.json", tmp_path / "hidden", unknown="pentagon", **options)
     deleted = wildseg.train(data / f"{kind}.json", tmp_path / "deleted", **options)
     assert same_weights(hidden, deleted)
     specs = [read_json(model / "model.json") for model in (hidden, deleted)]
@@ -188,8 +188,65 @@ def test_kinds_of_labels_mix_and_an_empty_image_trains(tmp_path, shapes, recipe)
         "road",
     ]
     assert spec["training"]["skipped_steps"] == 0
-    alone = wildseg.train(tmp_path / "masked", tmp_path / "alone", recipe=recipe, steps=2)
-    assert read_json(alone / "history.json")[-1]["loss/semantic"] == 0
+    with pytest.raises(WildsegError, match=r"no pixel is labelled: the masks hold only .*blank\.png"):
+        wildseg.train(tmp_path / "masked", tmp_path / "alone", recipe=recipe, steps=2)
+
+
+def test_corrected_masks_are_noticed_and_omissions_are_told(tmp_path, recipe, caplog):
+    save(tmp_path / "data/images/a.png", np.zeros((40, 50, 3)))
+    save(tmp_path / "data/masks/a.png", np.ones((40, 50)))
+    write_json(tmp_path / "data/classes.json", {"1": "road"})
+    model = wildseg.train(tmp_path / "data", tmp_path / "model", recipe=recipe, steps=1)
+    (omission,) = read_json(model / "model.json")["training"]["omissions"]
+    assert "Too few images" in omission and omission in caplog.text
+    save(tmp_path / "data/masks/a.png", np.tri(40, 50))
+    with pytest.raises(WildsegError, match="differs in its data"):
+        wildseg.train(tmp_path / "data", model, recipe=recipe, steps=1)
+
+
+def test_outlines_of_stuff_alone_train_through_a_pass_without_any(tmp_path, shapes, recipe):
+    content = read_json(shapes / "instances.json")
+    (tmp_path / "images").symlink_to(shapes / "images")
+    stuff = [category | {"isthing": 0} for category in content["categories"]]
+    data = write_json(
+        tmp_path / "stuff.json", content | {"categories": stuff, "annotations": content["annotations"][:1]}
+    )
+    model = wildseg.train(data, tmp_path / "model", recipe=recipe, steps=2, changes={"validation.share": 0})
+    assert read_json(model / "model.json")["training"]["skipped_steps"] == 0
+
+
+def test_a_roots_own_validation_split_is_held_out(tmp_path, shapes, recipe):
+    content = read_json(shapes / "instances.json")
+    for split, images in (("train", content["images"][:30]), ("valid", content["images"][30:35])):
+        shutil.copytree(shapes / "images", tmp_path / split)
+        outlines = [a for a in content["annotations"] if a["image_id"] in {image["id"] for image in images}]
+        if split == "train":  # a class of the validation split alone is not scored
+            outlines = [outline for outline in outlines if outline["category_id"] != 5]
+        write_json(
+            tmp_path / split / "_annotations.coco.json", content | {"images": images, "annotations": outlines}
+        )
+    corpus = gather_corpus([tmp_path], "train", None, load_recipe(recipe, {}))
+    assert len(corpus.training) == 30 and {s.image_id for s in corpus.held_out} == {31, 32, 33, 34, 35}
+    assert {a.category.name for s in corpus.held_out for a in s.annotations} == {"square", "disc"}
+    corpus = gather_corpus([tmp_path], "train", None, load_recipe(recipe, {"validation.own_split": False}))
+    assert (len(corpus.training), len(corpus.held_out)) == (27, 3)
+
+
+def test_with_hidden_classes_a_start_is_used_or_refused(tmp_path, shapes, recipe):
+    def train(name, unknown, **changes):
+        changes |= {"validation.share": 0, "exemplars": 0}
+        return wildseg.train(
+            shapes, tmp_path / name, recipe=recipe, unknown=unknown, steps=1, changes=changes
+        )
+
+    first = train("first", "disc")
+    second = train("second", "disc", start_from=str(first))
+    assert read_json(second / "model.json")["training"]["started_from"] == "first"
+    for start in (str(first), "coco"):
+        with pytest.raises(WildsegError, match="may have seen the hidden class 'square'"):
+            train("third", "square", start_from=start)
+    settings = load_recipe("quick", {})
+    assert with_unseen_start(settings, HiddenClasses(frozenset({"disc"})), None).start_from is None
 
 
 def test_only_class_agnostic_heads_are_inherited(tmp_path, shapes, recipe, toy_model):
@@ -234,6 +291,7 @@ def test_minutes_bound_the_run_and_too_few_leave_the_folder_free(tmp_path, shape
         wildseg.train(shapes, tmp_path, recipe=recipe, minutes=0.01)
     training = read_json(wildseg.train(shapes, tmp_path, recipe=recipe, minutes=2) / "model.json")["training"]
     assert training["steps"] > 10 and 1.5 < training["minutes"] <= 2
+    assert "Too few held-out segments to calibrate the known threshold" in training["omissions"]
 
 
 def test_a_finished_model_is_never_overwritten(shapes, recipe, toy_model):
@@ -299,7 +357,7 @@ def test_a_mask_teacher_turns_boxes_into_cached_masks(tmp_path, shapes, recipe, 
         gather_corpus([shapes / name], "train", None, settings) for name in ("boxes.json", "instances.json")
     )
     for _ in range(2):
-        taught = box_masks.with_drawn_masks(boxed, settings, tmp_path, Team(), torch.device("cpu"))
+        taught = box_masks.with_drawn_masks(boxed, settings, tmp_path, Team(), torch.device("cpu"), [])
     assert calls == [2] * 40 and boxed.has_only_boxes and not taught.has_only_boxes
     agreement = [
         np.mean(

@@ -26,7 +26,9 @@ log = logging.getLogger(__name__)
 _TIME_SHARE = 0.4
 
 
-def with_drawn_masks(corpus: Corpus, recipe: Recipe, cache: Path, team: Team, device: torch.device) -> Corpus:
+def with_drawn_masks(
+    corpus: Corpus, recipe: Recipe, cache: Path, team: Team, device: torch.device, omissions: list[str]
+) -> Corpus:
     """Each image's masks are cached. Those that the time does not allow keep their boxes."""
     paths = {
         place: cache / f"{digest(recipe.mask_teacher, stamp(s.image_path), s.annotations)}.masks.json"
@@ -50,6 +52,8 @@ def with_drawn_masks(corpus: Corpus, recipe: Recipe, cache: Path, team: Team, de
         training[place] = replace(training[place], annotations=tuple(annotations))
     if team.is_first:
         log.info("SAM drew the masks of %d of the %d images that have bare boxes", len(drawn), len(paths))
+    if len(drawn) < len(paths):
+        omissions.append(f"The time ran out in drawing masks, after {len(drawn)} of {len(paths)} images")
     return replace(corpus, training=tuple(training))
 
 

@@ -32,7 +32,10 @@ _MIN_TRUE_SEGMENTS = 20  # with fewer, the recipe's threshold is a better guess 
 type Matches = list[tuple[Match, int]]
 
 
-def calibrate(predictor: Predictor, images: Iterable[HeldOut], settings: Validation) -> Thresholds:
+def calibrate(
+    predictor: Predictor, images: Iterable[HeldOut], settings: Validation, omissions: list[str]
+) -> Thresholds:
+    """`omissions` gains a line for each threshold that the images are too few to place."""
     start, classes, method = predictor.thresholds, predictor.classes, predictor.family.method
     if not classes.things:  # a semantic model is scored by its pixels, so it drops none
         return replace(start, stuff_score=0, stuff_pixels=0, stuff_share=0)
@@ -54,6 +57,10 @@ def calibrate(predictor: Predictor, images: Iterable[HeldOut], settings: Validat
             low = replace(start, objectness=_OBJECTNESS[0])
             real += [each for each in _matches(predictor, image, seen, low) if each[0].segment.is_unknown]
             stand_ins += _stand_in_matches(predictor, image, seen, low)
+
+    for name, groups in {"known": [known], "stuff": [stuff], "unknown": [real, stand_ins]}.items():
+        if any(groups) and not any(map(_are_enough, groups)):
+            omissions.append(f"Too few held-out segments to calibrate the {name} threshold")
 
     best = start
     options = [replace(best, known=value) for value in _KNOWN]
@@ -115,9 +122,13 @@ def _pq(matches: Matches, classes: ClassTable, keeps: Callable[[Segment, int], b
             elif match.true:
                 yield Match(match.true, None)
 
-    if sum(match.true is not None for match, _ in matches) < _MIN_TRUE_SEGMENTS:
+    if not _are_enough(matches):
         return 0.0
     return steady_pq(Tally([thinned()], classes, NONE_HIDDEN).counts())
+
+
+def _are_enough(matches: Matches) -> bool:
+    return sum(match.true is not None for match, _ in matches) >= _MIN_TRUE_SEGMENTS
 
 
 def _best(options: list[Thresholds], start: Thresholds, pq: Callable[[Thresholds], float]) -> Thresholds:

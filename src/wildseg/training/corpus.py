@@ -12,14 +12,14 @@ from wildseg.core.classes import UNKNOWN_NAME, ClassTable
 from wildseg.core.scene import VOID_ID
 from wildseg.datasets.hidden import HiddenClasses, HiddenSpec, parse_hidden
 from wildseg.datasets.labels import IGNORED_ID, Labels, check_same_size, read_labels
-from wildseg.datasets.layouts import open_dataset
+from wildseg.datasets.layouts import open_dataset, validation_split
 from wildseg.datasets.samples import Dataset, Sample
 from wildseg.datasets.tables import remapped_to_vspw
 from wildseg.media.images import upright_size_hw
 from wildseg.methods.method import open_method
 from wildseg.networks.family import family_of
 from wildseg.support.errors import WildsegError
-from wildseg.support.files import PathLike, digest
+from wildseg.support.files import PathLike, content_digest, digest
 from wildseg.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -72,32 +72,35 @@ class Corpus:
         samples = (*self.training, *self.held_out)
         # A class mask's annotations only repeat the class list.
         parts = ((s.image_id, s.image_path.name, s.legend is None and s.annotations) for s in samples)
-        return digest(self.classes, [digest(*part) for part in parts])
+        masks = content_digest(s.label_path for s in samples if s.label_format != "instances")
+        return digest(self.classes, [digest(*part) for part in parts], masks)
 
 
 def gather_corpus(sources: Sequence[PathLike], part: str, unknown: HiddenSpec, recipe: Recipe) -> Corpus:
-    datasets = [open_dataset(source, part) for source in sources]
-    if recipe.classes:
-        datasets = [remapped_to_vspw(dataset) for dataset in datasets]
+    datasets = [_opened(source, part, recipe) for source in sources]
     listed = ClassTable.union(dataset.classes for dataset in datasets)
     hidden = parse_hidden(unknown, listed)
-    if not open_method(recipe.method).learns_objectness:  # the baselines know unknown objects only as void
-        datasets = [
-            each.without([UNKNOWN_NAME]) if each.classes[UNKNOWN_NAME].is_unknown else each
-            for each in datasets
-        ]
     groups = [_usable(hidden.apply(dataset), recipe) for dataset in datasets]
     samples = [sample for group in groups for sample in group]
     labelled = {name for sample in samples for name in _class_names(sample)}
     if not labelled:
         raise WildsegError("the data has no annotations of known classes to learn from")
+    _check_some_pixel_is_labelled(samples)
     classes = listed.without(hidden.names)
     absent = [category.name for category in classes.known if category.name not in labelled]
     if absent and not recipe.network.detector and not recipe.classes:
         log.info("Left out, having no annotations: %s", ", ".join(absent))
         classes = classes.without(absent)
 
-    held_out = _hold_out(samples, recipe)
+    held_out: list[Sample] = []
+    unsplit: list[Sample] = []
+    for source, group in zip(sources, groups, strict=True):
+        if recipe.validation.own_split and part == "train" and (name := validation_split(source)):
+            own = hidden.apply(_opened(source, name, recipe))
+            held_out += _usable(own.without(own.classes.by_name.keys() - classes.by_name.keys()), recipe)
+        else:
+            unsplit += group
+    held_out = _by_hash(held_out + _hold_out(unsplit, recipe))[: _most_held_out(recipe)]
     held_paths = {sample.image_path.resolve() for sample in held_out}
     training: list[Sample] = []
     epoch: list[int] = []
@@ -136,6 +139,16 @@ def stuff_pixel_counts(corpus: Corpus, recipe: Recipe) -> np.ndarray:
     return np.array([counts[category.name] for category in corpus.classes.stuff])
 
 
+def _opened(source: PathLike, part: str, recipe: Recipe) -> Dataset:
+    dataset = open_dataset(source, part)
+    if recipe.classes:
+        dataset = remapped_to_vspw(dataset)
+    # The baselines know unknown objects only as void.
+    if not open_method(recipe.method).learns_objectness and dataset.classes[UNKNOWN_NAME].is_unknown:
+        return dataset.without([UNKNOWN_NAME])
+    return dataset
+
+
 def _usable(dataset: Dataset, recipe: Recipe) -> list[Sample]:
     samples = list(dataset.samples)
     if recipe.sampling.skip_images_without_objects:
@@ -147,22 +160,42 @@ def _usable(dataset: Dataset, recipe: Recipe) -> list[Sample]:
     return samples
 
 
+def _check_some_pixel_is_labelled(samples: list[Sample]) -> None:
+    if not any(segment.area for sample in samples for segment in read_labels(sample).scene.segments):
+        first = samples[0]
+        cause = (
+            "every outline is empty or lies outside its image"
+            if first.label_format == "instances"
+            else "the masks hold only background and ignored values, and none of a listed class"
+        )
+        raise WildsegError(f"no pixel is labelled: {cause}, as in {first.label_path}")
+
+
 def _hold_out(samples: list[Sample], recipe: Recipe) -> list[Sample]:
-    """By a hash of the file name, so that the seed changes nothing. A rare class keeps its images."""
+    """A rare class keeps its images."""
     share = recipe.validation.share
     least = min(2, len(samples) // 4) if share else 0  # one image alone is a poor judge
-    wanted = min(max(int(share * len(samples)), least), recipe.validation.max_images)
-    if recipe.schedule.minutes:
-        wanted = min(wanted, math.ceil(_HELD_OUT_PER_MINUTE * recipe.schedule.minutes))
+    wanted = min(max(int(share * len(samples)), least), _most_held_out(recipe))
     images_left = Counter(name for sample in samples for name in _class_names(sample))
     held_out: list[Sample] = []
-    for sample in sorted(samples, key=lambda sample: digest(sample.image_path.name)):
+    for sample in _by_hash(samples):
         if len(held_out) == wanted:
             break
         if all(images_left[name] > 2 for name in _class_names(sample)):
             images_left.subtract(_class_names(sample))
             held_out.append(sample)
     return held_out
+
+
+def _most_held_out(recipe: Recipe) -> int:
+    most = recipe.validation.max_images if recipe.validation.share else 0
+    minutes = recipe.schedule.minutes
+    return min(most, math.ceil(_HELD_OUT_PER_MINUTE * minutes)) if minutes else most
+
+
+def _by_hash(samples: list[Sample]) -> list[Sample]:
+    """In an order that no seed changes."""
+    return sorted(samples, key=lambda sample: digest(sample.image_path.name))
 
 
 def _has_unknown(sample: Sample) -> bool:

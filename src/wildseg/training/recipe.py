@@ -42,6 +42,7 @@ class Schedule:
 @dataclass(frozen=True)
 class Validation:
     share: Share = 0.1  # of the training images, held out
+    own_split: bool = True  # a root's validation split, if it has one, takes the place of that share
     max_images: Count = 150
     rounds: Positive = 4
     calibrate: tuple[Literal["known", "stuff", "unknown"], ...] = ("known", "stuff", "unknown")

@@ -10,6 +10,7 @@ from wildseg.support.files import PathLike, as_paths
 from wildseg.training.budget import Budget
 from wildseg.training.corpus import gather_corpus
 from wildseg.training.recipe import bounded, load_recipe
+from wildseg.training.unseen import with_unseen_start
 
 
 def train(
@@ -35,12 +36,12 @@ def train(
     settings = load_recipe(recipe, bounded(changes, minutes, steps, seed))
     corpus = gather_corpus(as_paths(data), split, unknown, settings)
     corpus.check_suits(settings)
+    settings = with_unseen_start(settings, corpus.hidden, changes)
 
-    from wildseg.training.session import (  # torch takes seconds: the input is checked first
-        Workplace,
-        run_session,
-    )
+    from wildseg.training import session  # torch takes seconds: the input is checked first
 
-    budget = Budget(settings.schedule, started)
-    run_session(corpus, settings, budget, Path(out), Workplace.enter(device, cache))
+    place = session.Workplace.enter(device, cache)
+    session.run_session(corpus, settings, Budget(settings.schedule, started), Path(out), place)
+    if place.team.is_first:
+        session.warn_of_omissions(Path(out))
     return Path(out)

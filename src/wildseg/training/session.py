@@ -63,8 +63,6 @@ def run_session(
     corpus: Corpus, recipe: Recipe, budget: Budget, out: Path, place: Workplace, continues: Path | None = None
 ) -> None:
     """`continues` is a model of the same recipe and classes, all of whose weights are the start."""
-    if corpus.hidden.names:  # the starting heads may have seen the hidden classes
-        recipe = replace(recipe, start_from=None)
     job = {"recipe": digest(recipe), "data": corpus.fingerprint()}
     with claim(out, job) if place.team.is_first else nullcontext():
         if place.team.agreed((out / SPEC_FILE).exists()):
@@ -88,7 +86,7 @@ def _train(
     own_cache = out / STATE_FOLDER / "features"
     cache = FeatureCache(place.shared_cache or own_cache, 1e9 * recipe.cache_gb, writers=team.size)
     if recipe.mask_teacher:
-        corpus = with_drawn_masks(corpus, recipe, cache.folder, team, device)
+        corpus = with_drawn_masks(corpus, recipe, cache.folder, team, device, budget.omissions)
     if corpus.has_only_boxes and not inherited:
         log.warning("No object has a mask, so the model's masks will be filled boxes")
 
@@ -112,11 +110,12 @@ def _train(
         return
 
     network.eval()
-    network.after_training(
-        examples.with_stuff(), lambda: budget.has(budget.reserve / 3)
-    )  # the rest calibrates
-    images = held_out_images(corpus, recipe, lambda: budget.has(SAVING_SECONDS))
-    thresholds = calibrate(predictor, images, recipe.validation)
+    # The rest of the reserve calibrates.
+    network.after_training(examples.with_stuff(), budget.clock_for("the last fit", budget.reserve / 3))
+    images = held_out_images(corpus, recipe, budget.clock_for("calibration", SAVING_SECONDS))
+    thresholds = calibrate(predictor, images, recipe.validation, budget.omissions)
+    if recipe.validation.share and not corpus.held_out:
+        budget.omissions.append("Too few images to hold any out, so nothing was scored or calibrated")
     write_weights(out, network)
     if opinion.exemplars:
         write_exemplars(out, opinion.exemplars)
@@ -128,6 +127,11 @@ def _train(
     trainer.checkpoint.unlink()
     shutil.rmtree(own_cache, ignore_errors=True)
     log.info("Saved %s after %d steps (%d skipped)", out, record.step, record.skipped_steps)
+
+
+def warn_of_omissions(out: Path) -> None:
+    for omission in open_model(out).spec.training.get("omissions", ()):
+        log.warning("%s", omission)
 
 
 def _account(
@@ -146,6 +150,7 @@ def _account(
         "skipped_steps": record.skipped_steps,
         "minutes": round(budget.elapsed / 60, 2),
         "best": record.best,
+        "omissions": budget.omissions,
         "seed": recipe.seed,
         "schedule": asdict(recipe.schedule),
         "sampling": asdict(recipe.sampling),

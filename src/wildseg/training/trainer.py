@@ -187,10 +187,8 @@ class Trainer:
             return
         began = self.budget.elapsed
         self.network.eval()
-        images = held_out_images(
-            self.examples.corpus, self.recipe, lambda: self.budget.has(2 * SAVING_SECONDS)
-        )
-        scores = validate(self.predictor, images)
+        in_time = self.budget.clock_for("scoring, so the last checkpoint is kept", 2 * SAVING_SECONDS)
+        scores = validate(self.predictor, held_out_images(self.examples.corpus, self.recipe, in_time))
         self.record.validation_seconds = self.budget.elapsed - began
         # A round that the clock cut short cannot be compared, so the latest weights stand.
         if scores.pop("images") < held_out:

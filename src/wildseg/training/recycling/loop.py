@@ -26,7 +26,7 @@ from wildseg.training.recycling.label_store import LabelStore
 from wildseg.training.recycling.ledger import REPORT_FILE, Ledger, Recycled, RoundScore
 from wildseg.training.recycling.teacher import Teacher, balancing_weights, pseudo_label, teacher_views
 from wildseg.training.recycling.unlabelled import gather_images
-from wildseg.training.session import Workplace, run_session
+from wildseg.training.session import Workplace, run_session, warn_of_omissions
 from wildseg.training.validation import headline, held_out_images, held_out_scores
 
 log = logging.getLogger(__name__)
@@ -84,6 +84,7 @@ class Loop:
             if not is_main:
                 return Recycled(self._out, (), ())
             shutil.rmtree(self._work, ignore_errors=True)
+            warn_of_omissions(self._out)
             report = read_json(self._out / REPORT_FILE)
             return Recycled(
                 self._out, tuple(RoundScore(**row) for row in report["scores"]), tuple(report["faults"])

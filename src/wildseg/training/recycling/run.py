@@ -16,6 +16,7 @@ from wildseg.training.corpus import gather_corpus
 from wildseg.training.recipe import bounded, load_recipe
 from wildseg.training.recycling.ledger import Recycled
 from wildseg.training.recycling.members import member_recipes
+from wildseg.training.unseen import with_unseen_start
 
 _LONGER = 3  # than `train`, when only the recipe gives a time
 
@@ -59,6 +60,7 @@ def recycle(
     )
     for member in members:
         corpus.check_suits(member)
+    members = [with_unseen_start(member, corpus.hidden, changes) for member in members]
     if not corpus.held_out:
         raise WildsegError("too few labelled images to hold one out and judge the rounds; label at least 4")
     sources = list_sources(paths := as_paths(unlabelled), unlabelled_split)
