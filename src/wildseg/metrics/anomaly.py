@@ -14,7 +14,11 @@ class AnomalyTally:
 
     def __init__(self) -> None:
         self._counts = np.zeros((2, LEVELS), np.int64)  # normal, anomalous
-        self._images = self._anomalies = self._covered = self._false_objects = 0
+        self._images = 0
+        self._anomalies = 0
+        self._covered = 0
+        self._false_objects = 0
+        self._false_unknowns = 0
 
     def add(self, is_normal: np.ndarray, is_anomaly: np.ndarray, levels: np.ndarray, scene: Scene) -> None:
         for counts, mask in zip(self._counts, (is_normal, is_anomaly), strict=True):
@@ -28,14 +32,17 @@ class AnomalyTally:
         self._images += 1
         self._anomalies += int((sizes > _LEAST_ANOMALY_PIXELS).sum())
         self._covered += int(((sizes > _LEAST_ANOMALY_PIXELS) & (2 * covered > sizes)).sum())
-        self._false_objects += sum(
-            s.isthing and 2 * int(n) > s.area for s, n in zip(scene.segments, on_normal, strict=True)
-        )
+        false = [s for s, n in zip(scene.segments, on_normal, strict=True) if s.isthing and 2 * n > s.area]
+        self._false_objects += len(false)
+        self._false_unknowns += sum(segment.is_unknown for segment in false)
 
     def scores(self) -> dict[str, float]:
-        """Percentages, but for the false objects, which are a mean for each image."""
+        """Percentages, but for the false objects and false unknowns, which are means for each image."""
         false, true = self._counts[:, ::-1].cumsum(axis=1)
-        scores = {"false_objects": self._false_objects / self._images}
+        scores = {
+            "false_objects": self._false_objects / self._images,
+            "false_unknowns": self._false_unknowns / self._images,
+        }
         if self._anomalies:
             scores["covered"] = 100 * self._covered / self._anomalies
         if true[-1] and false[-1]:
