@@ -28,6 +28,10 @@ def test_exif_rotation_is_applied(tmp_path, suffix):
     ("image", "suffix", "expected"),
     [
         (Image.new("I;16", (2, 2), 32896), "png", (128, 128, 128)),
+        (Image.new("I;16", (2, 2), 204), "png", (204, 204, 204)),
+        (Image.new("I;16", (2, 2), 818), "png", (204, 204, 204)),  # four fifths of 10 bits
+        (Image.new("I;16", (2, 2), 3276), "tiff", (204, 204, 204)),  # of 12
+        (Image.new("I;16B", (2, 2), 13106), "tiff", (204, 204, 204)),  # of 14
         (Image.new("F", (2, 2), 0.2), "tiff", (51, 51, 51)),
         (Image.new("1", (2, 2), 1), "png", (255, 255, 255)),
         (Image.new("RGBA", (2, 2), (0, 0, 0, 0)), "png", (255, 255, 255)),

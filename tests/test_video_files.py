@@ -107,8 +107,10 @@ def test_sound_is_kept(tmp_path, name, codec, sound):
 
 def test_rotation_and_wide_pixels_are_applied_and_colours_survive(tmp_path):
     upright = picture((RED, 10, 10), (GREEN, 60, 50))
-    turned = write_video(tmp_path / "a.mp4", [np.ascontiguousarray(np.rot90(upright, -1))] * 2, rotation=90)
-    narrow = write_video(tmp_path / "b.mp4", [np.ascontiguousarray(upright[:, ::2])] * 2, aspect=Fraction(2))
+    turned = write_video(tmp_path / "a.mp4", [np.rot90(upright, -1)] * 2, turn=[90])
+    narrow = write_video(
+        tmp_path / "b.mp4", [upright[:, ::2]] * 2, encoding={"sample_aspect_ratio": Fraction(2)}
+    )
     for path in (turned, narrow):
         assert np.abs(next(open_clip(path).frames([])).image - upright.astype(int)).mean() < 8
     segmented(turned, tmp_path / "out")
@@ -173,15 +175,16 @@ def test_videos_and_photos_share_a_folder_without_a_clash(tmp_path):
     assert summary.images == 1 and found == ["panoptic_2", "x_a", "y_a"]
 
 
-@pytest.mark.parametrize("late", [2, 12])
-def test_every_frame_on_disk_has_the_settled_class(tmp_path, late):
+@pytest.mark.parametrize(("late", "format"), [(2, "coco"), (12, "coco"), (2, "vspw")])
+def test_every_frame_on_disk_has_the_settled_class(tmp_path, late, format):
     """The class changes before, or after, the overlay has begun."""
-    source = write_video(tmp_path / "a.mp4", moving(200))
+    source = write_video(tmp_path / "a.mp4", moving(200 if late > 2 else 40))
     wavering = ColourModel(lambda call, objects: changed(objects, class_indices=int(call >= late)))
     steady = ColourModel(lambda call, objects: changed(objects, class_indices=1))
     for name, model in (("wavering", wavering), ("steady", steady)):
-        segmented(source, tmp_path / name, model)
+        segmented(source, tmp_path / name, model, format=format, overlays=True)
     assert outputs(tmp_path / "wavering") == outputs(tmp_path / "steady")
+    assert not list(tmp_path.glob("*/.wildseg/**/*.png"))
 
 
 @pytest.mark.parametrize("format", ["coco", "vspw"])
@@ -263,8 +266,9 @@ def test_the_overlay_plays_in_a_browser_with_its_sound(tmp_path, browser):
     assert (width, frames) == (66, 8) and seconds == approx(0.68, abs=0.05) and sound_bytes > 0
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.ts"])
+@pytest.mark.parametrize("name", ["a.mp4", "a.ts", "a.avi"])
 def test_one_frame_can_be_fetched_by_its_time(tmp_path, name):
     clip = open_clip(write_video(tmp_path / name, [picture(seed=number // 7) for number in range(30)]))
     for frame in list(clip.frames([]))[::6]:
         assert np.array_equal(clip.image_at(round(float(frame.time), 6)), frame.image)
+    assert [time for time, _ in clip.images_from(0.4)] == approx([number / 25 for number in range(10, 30)])

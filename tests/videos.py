@@ -69,8 +69,13 @@ def changed(objects, **columns):
     return replace(objects, **{name: np.full(len(objects), value) for name, value in columns.items()})
 
 
-def write_video(path, images, times=None, *, codec="libx264", sound=None, rotation=0, aspect=None, **options):
-    """25 frames a second unless `times` are given. `sound` is a codec for a tone that lasts as long."""
+def write_video(
+    path, images, times=None, *, codec="libx264", sound=None, turn=None, encoding=None, **options
+):
+    """25 frames a second unless `times` are given. `sound` is a codec for a tone that lasts as long.
+
+    `turn` is degrees and whether to mirror. `encoding` has attributes for the encoder.
+    """
     images = list(images)
     times = times or [Fraction(number, 25) for number in range(len(images))]
     tick = Fraction(1, 25) if path.suffix == ".avi" else Fraction(1, 30000)
@@ -80,13 +85,13 @@ def write_video(path, images, times=None, *, codec="libx264", sound=None, rotati
         encoder = stream.codec_context
         encoder.height, encoder.width = images[0].shape[:2]
         encoder.pix_fmt, encoder.time_base = "yuv444p" if encoder.width % 2 else "yuv420p", tick
-        if rotation:
-            stream.set_display_rotation(rotation)
-        if aspect:
-            encoder.sample_aspect_ratio = aspect
+        if turn:
+            stream.set_display_rotation(*turn)
+        for name, value in (encoding or {}).items():
+            setattr(encoder, name, value)
         tone = output.add_stream(sound, 48000, layout="mono") if sound else None
         for image, time in zip(images, times, strict=True):
-            frame = av.VideoFrame.from_ndarray(image, "rgb24")
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24")
             frame.pts, frame.time_base = round(time / tick), tick
             output.mux(stream.encode(frame))
         output.mux(stream.encode(None))

@@ -13,7 +13,8 @@ from wildseg.support.progress import printable
 
 def segment(
     inputs: Annotated[
-        list[Path], Argument(help="Images, videos, folders of them, or data sets.", readable=False)
+        list[str],  # a Path would spoil a URL
+        Argument(help="Images, videos, folders of them or data sets; or one camera's index or stream's URL."),
     ],
     out: Annotated[Path, Option(help="A new folder for the results. The same command resumes in it.")],
     model: Annotated[

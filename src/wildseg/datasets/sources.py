@@ -1,8 +1,9 @@
 """From what the user names to images and videos, each with an output name of its own."""
 
 import logging
+import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
@@ -11,9 +12,12 @@ from typing import NamedTuple
 from wildseg.datasets.layouts import is_anomaly_set, is_root, open_dataset
 from wildseg.media.clips import VIDEO_SUFFIXES, Clip, ImageClip, open_clip
 from wildseg.media.folders import find_files, natural_key
-from wildseg.media.images import IMAGE_SUFFIXES
+from wildseg.media.images import IMAGE_SUFFIXES, ImageSource
+from wildseg.media.live import LiveSource, live_source, refuse_url
 from wildseg.support.errors import WildsegError
+from wildseg.support.files import PathLike, digest
 from wildseg.support.jobs import STATE_FOLDER
+from wildseg.support.threads import prefetched
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +34,9 @@ _RESERVED = (
     "classes.json",
 )  # a video's folder lies beside these
 
+Input = PathLike | int  # a path, a stream's URL as text, or a camera's index
+Video = Input | Iterable[ImageSource | tuple[ImageSource, float]]
+
 
 @dataclass(frozen=True)
 class Source:
@@ -45,8 +52,24 @@ class Sources(NamedTuple):
     faults: list[str]  # a line for each input that has neither
 
 
-def list_sources(inputs: Sequence[Path], split: str, fps: Fraction | None = None) -> Sources:
+def as_inputs(given: Input | Sequence[Input]) -> list[Path] | LiveSource:
+    listed = [given] if isinstance(given, str | os.PathLike | int) else list(given)
+    live = [source for source in map(live_source, listed) if source]
+    if live and len(listed) > 1:
+        raise WildsegError(f"{live[0].label}: a camera or stream has no end, so it must be the only input")
+    return live[0] if live else [Path(path) for path in listed if not isinstance(path, int)]
+
+
+def inputs_digest(inputs: list[Path] | LiveSource, split: str) -> str:
+    if isinstance(inputs, LiveSource):
+        return inputs.stamp()
+    return digest(sorted({str(path.resolve()) for path in inputs}), split)
+
+
+def list_sources(inputs: Sequence[Path] | LiveSource, split: str, fps: Fraction | None = None) -> Sources:
     """With `fps`, the images of each folder are the frames of a video."""
+    if isinstance(inputs, LiveSource):
+        return Sources([], {inputs.path.name: inputs}, [])
     found: dict[Path, Source] = {}
     faults = []
     for given in inputs:
@@ -65,8 +88,27 @@ def list_sources(inputs: Sequence[Path], split: str, fps: Fraction | None = None
     return Sources(images, {name: clip for name, (_, clip) in zip(names, clips, strict=True)}, faults)
 
 
+def timed_images(video: Video, fps: Fraction) -> Iterator[tuple[ImageSource, float]]:
+    """Each with its seconds. Only files are read ahead. A damaged one raises after its last good frame."""
+    if not isinstance(video, str | os.PathLike | int):
+        for number, item in enumerate(video):
+            yield item if isinstance(item, tuple) else (item, float(number / fps))
+        return
+    faults: list[str] = []
+    named = as_inputs(video)
+    if isinstance(named, LiveSource):
+        frames = named.frames(faults)
+    else:
+        frames = prefetched(single_clip(named[0], fps).frames(faults))
+    for frame in frames:
+        yield frame.image, float(frame.time)
+    if faults:
+        raise WildsegError(faults[0])
+
+
 def single_clip(path: Path, fps: Fraction) -> Clip:
     """A video file, whatever its suffix, or a folder of frames."""
+    refuse_url(path)
     if not path.is_dir():
         return open_clip(path)
     _, clips, faults = list_sources([path], "val", fps)
@@ -102,6 +144,7 @@ def _frame_clips(sources: dict[Path, Source], fps: Fraction) -> list[tuple[Path,
 
 
 def _files_of(given: Path, split: str) -> list[Source]:
+    refuse_url(given)
     if not given.exists():
         raise WildsegError(f"{given}: no such file or folder")
     if given.suffix.lower() == ".json" or is_root(given):

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
+from wildseg.media.live import refuse_url
 from wildseg.support.errors import WildsegError, reason
 from wildseg.support.files import PathLike, write_bytes
 
@@ -70,6 +71,7 @@ def upright_size_hw(path: Path) -> tuple[int, int]:
 @contextmanager
 def open_image(path: Path) -> Iterator[Image.Image]:
     """Open a file. A fault in it, then or while the block decodes it, is one line that names it."""
+    refuse_url(path)
     with _explained(path):
         if path.stat().st_size == 0:
             raise WildsegError(f"{path}: the file is empty")
@@ -124,12 +126,17 @@ def _from_array(array: np.ndarray) -> np.ndarray:
     return array.copy() if array.shape[2:] == (3,) else _as_viewed(Image.fromarray(array))
 
 
+def _white_level(peak: float) -> float:
+    """Cameras store 8, 10, 12 or 14 bits in 16, and do not say so. The brightest pixel shows which."""
+    return next((2**bits - 1 for bits in (8, 10, 12, 14, 16) if peak < 2**bits), peak)
+
+
 def _as_viewed(image: Image.Image) -> np.ndarray:
     profile = image.info.get("icc_profile")
     if image.mode.startswith(("I", "F")):  # `convert` would clip these
         values = np.nan_to_num(np.asarray(image, np.float32))
         peak = float(values.max())
-        white = max(peak, 1.0 if image.mode == "F" else 65535.0)
+        white = max(peak, 1.0) if image.mode == "F" else _white_level(peak)
         image = Image.fromarray((values.clip(min=0) * (255 / white)).round().astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

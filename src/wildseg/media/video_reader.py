@@ -1,28 +1,27 @@
 """Read a video file as a player shows it."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
 
+from wildseg.media.display import DECODER_OPTIONS, Display
 from wildseg.media.frames import DEFAULT_FPS, Frame
 from wildseg.support.errors import WildsegError, reason
 from wildseg.support.files import stamp
 
-MAX_FRAME_PIXELS = 8192 * 8192
 # Self-contained formats only, and no protocol: a playlist must not open other files or hosts.
-_CONTAINER_OPTIONS = {
-    "protocol_whitelist": "none",
-    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg",
-}
-_DECODER_OPTIONS = {"max_pixels": str(MAX_FRAME_PIXELS)}
+FILE_FORMATS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg"
+_CONTAINER_OPTIONS = {"protocol_whitelist": "none", "format_whitelist": FILE_FORMATS}
+_TIMED_BY_DECODING = ("avi", "asf")  # these do not store when a frame is shown
+_JITTER_SECONDS = 1  # a time that falls back by less is only out of order
 _SAME_TIME = 5e-5
 _SLACK_SECONDS = Fraction(1, 4)  # between the length that a sound file declares and the length that it has
 
@@ -35,7 +34,7 @@ def open_video(path: Path) -> Iterator[InputContainer]:
         raise WildsegError(f"{path}: {reason(error)}") from error
     with file:
         try:
-            container = av.open(file, "r", options=_DECODER_OPTIONS, container_options=_CONTAINER_OPTIONS)
+            container = av.open(file, "r", options=DECODER_OPTIONS, container_options=_CONTAINER_OPTIONS)
         except (av.FFmpegError, OSError, ValueError) as error:
             raise WildsegError(
                 f"{path}: not a video, or one that is cut off or damaged (playlists are not read)"
@@ -65,17 +64,22 @@ class VideoFile:
         return {"": self.path}
 
     def image_at(self, time: float) -> np.ndarray | None:
-        """The frame that `frames` gave this time. If seeking misses it, the file is read from its start."""
+        return next((image for _, image in self.images_from(time)), None)
+
+    def images_from(self, time: float) -> Generator[tuple[float, np.ndarray]]:
+        """Times and images, from the frame that `frames` gave this time."""
+        earliest = time - _SAME_TIME
         with open_video(self.path) as container, suppress(av.FFmpegError):
-            stream = self._picture_stream(container)
-            wanted = time + float(start_seconds(container))
-            container.seek(int(wanted * av.time_base))
-            found = next(
-                (f for f in container.decode(stream) if f.time is None or f.time > wanted - _SAME_TIME), None
-            )
-            if found and found.time is not None and found.time < wanted + _SAME_TIME:
-                return self._as_shown(found, stream, VideoReformatter())
-        return next((frame.image for frame in self.frames([]) if frame.time > time - _SAME_TIME), None)
+            display = Display(container, self.path)
+            container.seek(int((time + start_seconds(container)) * av.time_base))
+            timed = _timed(container, display.stream, self.path, [])
+            later = itertools.dropwhile(lambda each: each.time < earliest, timed)
+            if (first := next(later, None)) and first.time < time + _SAME_TIME:
+                for each in itertools.chain([first], later):
+                    yield float(each.time), display.image(each.frame)
+                return
+        # The seek missed it.
+        yield from ((float(frame.time), frame.image) for frame in self.frames([]) if frame.time > earliest)
 
     def seconds(self) -> float | None:
         with open_video(self.path) as container:
@@ -83,85 +87,91 @@ class VideoFile:
 
     def frames(self, faults: list[str], first: int = 0) -> Iterator[Frame]:
         try:
-            yield from self._frames(faults, first)
+            with open_video(self.path) as container:
+                yield from read_frames(container, self.path, faults, first)
         except WildsegError as error:
             faults.append(str(error))
 
-    def _frames(self, faults: list[str], first: int) -> Iterator[Frame]:
-        with open_video(self.path) as container:
-            stream = self._picture_stream(container)
-            usual_duration = 1 / exact(stream.guessed_rate or DEFAULT_FPS)
-            start = start_seconds(container)
-            time = Fraction(-1)
-            duration = Fraction(1)
-            converter = VideoReformatter()
-            tick = exact(stream.time_base or 1)
-            for number, frame in enumerate(self._decoded(container, stream, faults)):
-                stated = None if frame.pts is None else max(frame.pts * tick - start, Fraction(0))
-                if stated is not None and stated <= time:  # joined recordings start their clock again
-                    start = start - (time + duration - stated)
-                    stated = None
-                time = time + duration if stated is None else stated
-                duration = frame.duration * tick or usual_duration
-                if number >= first:
-                    upright = self._as_shown(frame, stream, converter)
-                    yield Frame(number, f"{number:08d}", f"{number:08d}.jpg", time, duration, upright)
 
-    def _as_shown(
-        self, frame: av.VideoFrame, stream: av.VideoStream, converter: VideoReformatter
-    ) -> np.ndarray:
-        width = max(round(frame.width * exact(stream.sample_aspect_ratio or 1)), 1)
-        self._check_size(width, frame.height)
-        pixels = converter.reformat(frame, width, frame.height, "rgb24").to_ndarray()
-        return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+def read_frames(container: InputContainer, name: object, faults: list[str], first: int) -> Iterator[Frame]:
+    """As `Clip.frames`, of a video that has an end."""
+    display = Display(container, name)
+    timed = _timed(container, display.stream, name, faults)
+    for number, (frame, time, duration) in itertools.islice(enumerate(timed), first, None):
+        yield Frame.numbered(number, time, duration, display.image(frame))
 
-    def _picture_stream(self, container: InputContainer) -> av.VideoStream:
-        stream = container.streams.best("video")
-        if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
-            raise WildsegError(f"{self.path}: has no picture in a format that can be read")
-        self._check_size(stream.codec_context.width, stream.codec_context.height)
-        return stream
 
-    def _check_size(self, width: int, height: int) -> None:
-        if width * height > MAX_FRAME_PIXELS:
-            raise WildsegError(f"{self.path}: its frames are past the limit of 8192x8192 pixels")
+class _Timed(NamedTuple):
+    frame: av.VideoFrame
+    time: Fraction
+    duration: Fraction
 
-    def _decoded(
-        self, container: InputContainer, stream: av.VideoStream, faults: list[str]
-    ) -> Iterator[av.VideoFrame]:
-        """Goes on past a damaged packet. Most formats just end when cut off, so lengths are compared."""
-        damaged = 0
-        frames = 0
-        end = Fraction(0)
-        longest_gap = Fraction(0)
-        try:
-            for packet in container.demux():
-                stamps = [each for each in (packet.pts, packet.dts) if each is not None]
-                if stamps and packet.time_base:
-                    reached = (max(stamps) + (packet.duration or 0)) * exact(packet.time_base)
-                    longest_gap = max(longest_gap, end and reached - end)
-                    end = max(end, reached)
-                if packet.stream is stream:
-                    try:
-                        decoded = stream.decode(packet)
-                        damaged += packet.is_corrupt or any(frame.is_corrupt for frame in decoded)
-                    except av.FFmpegError:
-                        decoded = []
-                        damaged = damaged + 1
-                    frames += len(decoded)
-                    yield from decoded
-        except av.FFmpegError, OSError:
-            damaged += 1
-        if not frames:
-            raise WildsegError(f"{self.path}: none of its frames can be read")
-        declared = _declared_seconds(container)
-        if end + max(_SLACK_SECONDS, longest_gap) < declared:
-            faults.append(
-                f"{self.path}: cut off after {frames:,} frames, "
-                f"at {float(end):.1f} s of {float(declared):.1f} s"
-            )
-        elif damaged:
-            faults.append(f"{self.path}: cut off or damaged; {frames:,} frames could be read")
+
+def _timed(
+    container: InputContainer, stream: av.VideoStream, name: object, faults: list[str]
+) -> Iterator[_Timed]:
+    """The times always rise."""
+    start = start_seconds(container)
+    time = Fraction(-1)
+    duration = Fraction(1)
+    for frame in _decoded(container, stream, name, faults):
+        stated = _stated_seconds(frame, stream)
+        if stated is not None and stated - start < time - _JITTER_SECONDS:
+            start = stated - (time + duration)  # joined recordings start their clock again
+        claimed = time if stated is None else max(stated - start, Fraction(0))
+        time = claimed if claimed > time else time + duration
+        duration = frame.duration * exact(stream.time_base or 1) or _usual_duration(stream)
+        yield _Timed(frame, time, duration)
+
+
+def _stated_seconds(frame: av.VideoFrame, stream: av.VideoStream) -> Fraction | None:
+    tick = exact(stream.time_base or 1)
+    if stream.container.format.name not in _TIMED_BY_DECODING:
+        return None if frame.pts is None else frame.pts * tick
+    # A frame has the time of the packet that pushed it out of the decoder, which holds a few back.
+    delay = stream.codec_context.reorder_depth * _usual_duration(stream)
+    return None if frame.dts is None else frame.dts * tick - delay
+
+
+def _usual_duration(stream: av.VideoStream) -> Fraction:
+    return 1 / exact(stream.guessed_rate or DEFAULT_FPS)
+
+
+def _decoded(
+    container: InputContainer, stream: av.VideoStream, name: object, faults: list[str]
+) -> Iterator[av.VideoFrame]:
+    """Goes on past a damaged packet. Most formats just end when cut off, so lengths are compared."""
+    damaged = 0
+    frames = 0
+    end = Fraction(0)
+    longest_gap = Fraction(0)
+    try:
+        for packet in container.demux():
+            stamps = [each for each in (packet.pts, packet.dts) if each is not None]
+            if stamps and packet.time_base:
+                reached = (max(stamps) + (packet.duration or 0)) * exact(packet.time_base)
+                longest_gap = max(longest_gap, end and reached - end)
+                end = max(end, reached)
+            if packet.stream is stream:
+                try:
+                    decoded = stream.decode(packet)
+                    damaged += packet.is_corrupt or any(frame.is_corrupt for frame in decoded)
+                except av.FFmpegError:
+                    decoded = []
+                    damaged += 1
+                frames += len(decoded)
+                yield from decoded
+    except av.FFmpegError, OSError:
+        damaged += 1
+    declared = _declared_seconds(container)
+    if not frames:
+        faults.append(f"{name}: none of its frames can be read")
+    elif end + max(_SLACK_SECONDS, longest_gap) < declared:
+        faults.append(
+            f"{name}: cut off after {frames:,} frames, at {float(end):.1f} s of {float(declared):.1f} s"
+        )
+    elif damaged:
+        faults.append(f"{name}: cut off or damaged; {frames:,} frames could be read")
 
 
 def _declared_seconds(container: InputContainer) -> Fraction:

@@ -1,7 +1,7 @@
 """A loaded model, or an ensemble of them."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
@@ -13,7 +13,7 @@ import numpy as np
 from wildseg.core.classes import ClassTable
 from wildseg.core.evidence import Evidence
 from wildseg.core.scene import Scene
-from wildseg.datasets.sources import single_clip
+from wildseg.datasets.sources import Video, timed_images
 from wildseg.fusion.ensemble import MODES
 from wildseg.fusion.merge import MergeOptions, merge_evidence
 from wildseg.media.clips import frame_rate
@@ -28,7 +28,6 @@ from wildseg.runtime.graph import Runner
 from wildseg.support.errors import WildsegError, unknown_name
 from wildseg.support.files import PathLike, digest
 from wildseg.support.hub import CONFIG_FILE, WEIGHTS_FILE, fetch
-from wildseg.support.threads import prefetched
 from wildseg.video.parser import VideoParser
 
 ModelNames = PathLike | Sequence[PathLike]
@@ -83,28 +82,16 @@ class Model:
         scene = merge_evidence(self.evidence(photo, tta=tta), self.thresholds, photo.shape[:2], options)
         return replace(scene, image=photo)
 
-    def stream(
-        self,
-        video: PathLike | Iterable[ImageSource | tuple[ImageSource, float]],
-        *,
-        fps: float | Fraction | None = None,
-        **options: Any,
-    ) -> Iterator[Scene]:
+    def stream(self, video: Video, *, fps: float | Fraction | None = None, **options: Any) -> Iterator[Scene]:
         """A scene for each frame of a video file, a folder of frames, or an iterator, which may be endless.
 
         An iterator gives images, `fps` a second (15 by default), or (image, seconds) pairs, and is never
-        read ahead. `options` are those of `live`. A damaged file raises after its last good frame.
+        read ahead. A camera's index or an RTSP or HTTP URL gives its newest frame each time.
+        `options` are those of `live`. A damaged file raises after its last good frame.
         """
         parser = self.live(**options)
-        rate = frame_rate(fps)
-        faults: list[str] = []
-        if isinstance(video, str | os.PathLike):
-            frames = prefetched(single_clip(Path(video), rate).frames(faults))
-            video = ((frame.image, float(frame.time)) for frame in frames)
-        for number, item in enumerate(video):
-            yield parser.push(*item) if isinstance(item, tuple) else parser.push(item, float(number / rate))
-        if faults:
-            raise WildsegError(faults[0])
+        for image, seconds in timed_images(video, frame_rate(fps)):
+            yield parser.push(image, seconds)
 
     def live(
         self,

@@ -70,9 +70,6 @@ class TrackTable:
         segments = [info | {"category_id": self.rows[info["id"]].category.id} for info in entry["segments"]]
         return entry | {"segments": segments}
 
-    def categories(self) -> list[Category]:
-        return [row.category for row in self.rows.values()]
-
     def write(self, path: Path) -> None:
         """Objects only. The mark of UTF-8 is for spreadsheets."""
         with (

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
 
-from wildseg.datasets.sources import list_sources
+from wildseg.datasets.sources import Input, as_inputs, inputs_digest, list_sources
 from wildseg.media.clips import Clip, frame_rate
 from wildseg.media.images import ImageSource
 from wildseg.model.model import Model, ModelNames, merge_options
@@ -16,16 +16,16 @@ from wildseg.results.photos import ResultsWriter
 from wildseg.results.soft import write_soft_index
 from wildseg.segmenting.photo_job import segment_photos
 from wildseg.segmenting.summary import Summary
-from wildseg.segmenting.video_job import VideoJob
+from wildseg.segmenting.video_job import job_for
 from wildseg.support.errors import WildsegError
-from wildseg.support.files import PathLike, as_paths, digest
+from wildseg.support.files import PathLike, digest
 from wildseg.support.jobs import STATE_FOLDER, claim
 from wildseg.support.processes import Team, join_team
 from wildseg.support.progress import progress_bar
 
 
 def segment(
-    inputs: PathLike | Sequence[PathLike],
+    inputs: Input | Sequence[Input],
     out: PathLike,
     *,
     model: ModelNames | Model = DEFAULT_MODEL,
@@ -47,6 +47,7 @@ def segment(
 ) -> Summary:
     """Segment images, videos, folders of them or data sets into `out`. The same call resumes.
 
+    A camera's index or an RTSP or HTTP URL is read until Ctrl-C, which completes the results.
     With `video` or `fps`, the images of a folder are the frames of one video. `format` is "coco" (panoptic,
     with overlays by default) or "vspw" (a known class for every pixel). `save_soft` keeps what `ensemble`
     needs, and `maps` each pixel's confidence and unknown score.
@@ -56,13 +57,13 @@ def segment(
     """
     kind = folder_kind(format)
     summary = Summary(Path(out))
-    paths = as_paths(inputs)
+    named = as_inputs(inputs)
     options = merge_options(known_only, format == "vspw", ignore)
     rate = frame_rate(fps) if video or fps is not None else None
     if isinstance(model, Model) and unknown_threshold is not None:
         raise WildsegError("give unknown_threshold to `wildseg.load`, since the model is already loaded")
     model = model if isinstance(model, Model) else Model(model, ensemble, device, unknown_threshold)
-    images, clips, faults = list_sources(paths, split, rate)
+    images, clips, faults = list_sources(named, split, rate)
     if every_frame and images and not clips:
         raise WildsegError("--every-frame is for videos; add --video if these images are the frames of one")
     if maps and options.complete:
@@ -73,7 +74,7 @@ def segment(
         summary.report(*faults)
         return summary
     job = {
-        "inputs": digest(sorted({str(path.resolve()) for path in paths}), split),
+        "inputs": inputs_digest(named, split),
         "model": model.fingerprint(),
         "options": digest(options, maps, tta, save_soft, rate, every_frame),
     }
@@ -110,7 +111,7 @@ def segment(
                 ignore=ignore,
             )
             folder = kind(Path(out) / name, model.classes, maps)
-            outcome = VideoJob(clip, folder, state / "videos" / name, overlay=drawn).run(parser, bar)
+            outcome = job_for(clip, folder, state / "videos" / name, overlay=drawn).run(parser, bar)
             summary.add_video(outcome.frames, outcome.categories)
             summary.report(*outcome.faults)
         others = team.gathered(summary)[1:]

@@ -9,11 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from wildseg.media.clips import Clip, ImageClip
+from wildseg.media.clips import Clip
 from wildseg.media.frames import Frame
-from wildseg.results.folders import PanopticFolder
 from wildseg.results.journal import Entry
-from wildseg.results.tracks import TrackTable
+from wildseg.segmenting.video_results import VideoResults
 from wildseg.support.threads import prefetched
 
 OVERLAY_FILE = "overlay.mp4"
@@ -21,14 +20,14 @@ _LAG_SECONDS = 2.0  # most tracks settle their class within this
 _QUEUED_FRAMES = 256
 
 
-def write_overlay(clip: Clip, results: PanopticFolder, entries: Iterable[Entry]) -> None:
+def write_overlay(clip: Clip, results: VideoResults, entries: Iterable[Entry]) -> None:
     from wildseg.media.video_writer import write_video  # photos need no PyAV
 
-    sound_source = None if isinstance(clip, ImageClip) else clip.path
+    sound_source = clip.files_by_frame().get("")
     write_video(results.folder / OVERLAY_FILE, prefetched(_drawn(clip, results, entries)), sound_source)
 
 
-def _drawn(clip: Clip, results: PanopticFolder, entries: Iterable[Entry]) -> Iterator[Frame]:
+def _drawn(clip: Clip, results: VideoResults, entries: Iterable[Entry]) -> Iterator[Frame]:
     frames = clip.frames([])
     for entry in entries:
         frame = next(frame for frame in frames if frame.name == entry["name"])
@@ -43,8 +42,8 @@ class _Abandoned(Exception):
 class EarlyOverlay:
     """Draws on a thread, a little behind the network. It gives up if a class that it has drawn changes."""
 
-    def __init__(self, clip: Clip, results: PanopticFolder, tracks: TrackTable) -> None:
-        self._tracks = tracks
+    def __init__(self, clip: Clip, results: VideoResults) -> None:
+        self._tracks = results.tracks
         self._is_valid = True
         self._waiting: deque[Entry] = deque()
         self._drawn_classes: dict[int, int] = {}

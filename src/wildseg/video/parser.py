@@ -47,6 +47,7 @@ class VideoParser:
     _thresholds: Thresholds = field(repr=False)
     _options: MergeOptions
     every_frame: bool
+    first_id: int = 1
 
     def __post_init__(self) -> None:
         self.key: KeyFrame | None = None
@@ -105,7 +106,8 @@ class VideoParser:
         tracker = Tracker(len(self._classes.things), tracks)
         drawn = tracker.update(evidence.objects, evidence.is_sure, time, motion, past_weight)
 
-        stuff_ids, last_id = (list(last.stuff_ids), last.last_id) if last else ([0] * len(probs), 0)
+        stuff_ids = list(last.stuff_ids) if last else [0] * len(probs)
+        last_id = last.last_id if last else self.first_id - 1
         ids = dict(enumerate(track.id for track in drawn)) | {-c: id for c, id in enumerate(stuff_ids) if c}
         shown = {segment.id for segment in last.segments} if last and past_weight else set()
         held = {origin for origin, id in ids.items() if id in shown}
