@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 from toys import read_json, run, save, write_json
 
 import wildseg
@@ -20,14 +20,12 @@ BLOCK = np.zeros((4, 6), bool)
 BLOCK[1:3, 2:5] = True
 
 
-def instances(folder, *annotations, categories=({"id": 0, "name": "cat"},), file_name="a.png"):
+def instances(folder, *annotations, categories=({"id": 0, "name": "cat"},), file_names=("a.png",)):
+    """The last image has the id 1."""
     save(folder / "images/a.png", np.zeros((4, 6, 3)))
     entries = [{"image_id": 1, "category_id": 0} | annotation for annotation in annotations]
-    content = {
-        "images": [{"id": 1, "file_name": file_name}],
-        "annotations": entries,
-        "categories": categories,
-    }
+    images = [{"id": n, "file_name": name} for n, name in enumerate(file_names, 2 - len(file_names))]
+    content = {"images": images, "annotations": entries, "categories": categories}
     return write_json(folder / "labels.json", content)
 
 
@@ -64,7 +62,7 @@ def test_the_smaller_object_lies_in_front(tmp_path):
 def test_exports_of_labelling_tools(tmp_path, file_name):
     categories = [{"id": 0, "name": "cat"}, {"id": 1, "name": "cat"}]
     path = instances(
-        tmp_path, {"bbox": [2, 1, 3, 2], "category_id": 1}, categories=categories, file_name=file_name
+        tmp_path, {"bbox": [2, 1, 3, 2], "category_id": 1}, categories=categories, file_names=[file_name]
     )
     path.write_text(path.read_text(), encoding="utf-8-sig")
     report = wildseg.check(tmp_path)
@@ -145,12 +143,10 @@ def test_check_names_each_fault_and_keeps_names_as_text(tmp_path, shapes):
     (data / "images/2.png").unlink()
     (data / "panoptic/3.png").write_bytes(b"not a png")
     (data / "panoptic.json").write_text((data / "panoptic.json").read_text().replace("disc", "[/bold]:cat:"))
-    (tmp_path / "contact-sheet.jpg").write_text("mine")
-    result = run("check", data, cwd=tmp_path)
+    result = run("check", data, "--sheet", "sheet.jpg", cwd=tmp_path)
     assert result.returncode == 1
     assert all(text in result.stdout for text in ("2 faults", "2.png", "3.png", "[/bold]:cat:"))
-    assert (tmp_path / "contact-sheet.jpg").read_text() == "mine"
-    assert Image.open(tmp_path / "contact-sheet-2.jpg").width > 1000
+    assert Image.open(tmp_path / "sheet.jpg").width > 1000
     assert json.loads(run("check", data, "--json", cwd=tmp_path).stdout)["classes"]["sky"]["instances"] == 38
 
 
@@ -174,11 +170,10 @@ def test_wrong_splits_are_explained(shapes, spec, message):
 
 
 def test_zero_shot_drops_images_with_an_unseen_object(tmp_path):
-    categories = [{"id": 0, "name": "bear"}]
-    for iscrowd in (0, 1):
-        path = instances(tmp_path, {"bbox": [0, 0, 2, 2], "iscrowd": iscrowd}, categories=categories)
-        samples = SPLITS["zero-shot"].apply(open_dataset(path, "train")).samples
-        assert [sample.annotations for sample in samples] == [()] * iscrowd
+    bears = ({"bbox": [0, 0, 2, 2], "iscrowd": crowd, "image_id": crowd} for crowd in (0, 1))
+    path = instances(tmp_path, *bears, categories=[{"id": 0, "name": "bear"}], file_names=["b.png", "a.png"])
+    samples = SPLITS["zero-shot"].apply(open_dataset(path, "train")).samples
+    assert [(sample.file_name, sample.annotations) for sample in samples] == [("a.png", ())]
 
 
 def test_hidden_pixels_join_the_void(shapes):
@@ -193,8 +188,10 @@ def test_hidden_pixels_join_the_void(shapes):
 
 
 def test_a_crowd_is_a_thing_but_no_target(tmp_path):
-    path = instances(tmp_path, {"segmentation": [[2, 1, 5, 1, 5, 3, 2, 3]], "iscrowd": 1})
-    targets = make_targets(first_labels(path), open_dataset(path, "train").classes, (4, 6), stride=1)
+    crowd = {"segmentation": [[2, 1, 5, 1, 5, 3, 2, 3]], "iscrowd": 1}
+    path = instances(tmp_path, crowd, {"bbox": [0, 0, 1, 1], "image_id": 0}, file_names=["b.png", "a.png"])
+    labels = read_labels((dataset := open_dataset(path, "train")).samples[1])
+    targets = make_targets(labels, dataset.classes, (4, 6), stride=1)
     assert np.array_equal(targets.semantic[:4, :6], np.where(BLOCK, 0, 1))
     assert len(targets.boxes_xyxy) == 0 and (targets.semantic[4:] == IGNORE).all()
 
@@ -227,3 +224,116 @@ def test_run_lengths_that_fall_short_are_a_fault(tmp_path, counts):
     }
     (fault,) = wildseg.check(write_json(tmp_path / "labels.json", content)).faults
     assert "do not fill the image" in fault
+
+
+BRUSHED = {"segmentation": {"size": [4, 6], "counts": [9, 2, 2, 2, 2, 2, 5]}, "iscrowd": 1}
+CORNER = {"bbox": [0, 0, 1, 1]}
+
+
+@pytest.mark.parametrize(
+    ("annotations", "objects", "note"),
+    [
+        ([BRUSHED], 1, "count as objects: cat"),
+        ([BRUSHED | {"attributes": {"occluded": False}}, CORNER], 2, "count as objects: cat"),
+        ([BRUSHED, CORNER], 1, "Crowds teach no object"),
+    ],
+)
+def test_check_counts_the_objects_that_training_gets(tmp_path, annotations, objects, note):
+    path = instances(tmp_path, *annotations)
+    report = wildseg.check(path)
+    targets = make_targets(first_labels(path), open_dataset(path, "train").classes, (4, 6), stride=1)
+    assert report.classes["cat"].instances == len(targets.boxes_xyxy) == objects and note in report.notes[0]
+
+
+@pytest.mark.parametrize(("box", "degrees"), [([2.5, 0.5, 2, 3], 90), ([2, 1, 3, 2], 180), ([2, 1, 3, 2], 0)])
+def test_a_rotated_box_is_turned(tmp_path, box, degrees):
+    path = instances(tmp_path, {"bbox": box, "segmentation": [], "attributes": {"rotation": degrees}})
+    assert np.array_equal(first_labels(path).scene.ids > 0, BLOCK)
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA"])
+@pytest.mark.parametrize(("ink", "paper", "opacity"), [(255, 255, 255), (0, 0, 255), (1, 255, 100)])
+@pytest.mark.parametrize("classes", [{"255": "cat"}, {"1": "cat"}])
+def test_transparent_is_unlabelled(tmp_path, mode, ink, paper, opacity, classes):
+    layer = Image.fromarray(np.uint8(np.where(BLOCK[..., None], (ink, opacity), (paper, 0)))).convert(mode)
+    assert np.array_equal(first_labels(mask_folders(tmp_path, layer, classes)).scene.ids, BLOCK)
+
+
+def test_labels_that_ignore_an_exif_turn_get_the_remedy(tmp_path):
+    mask_folders(tmp_path, Image.new("L", (6, 4), 1), {"1": "cat"})
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.new("RGB", (6, 4)).save(tmp_path / "images/a.jpg", exif=exif)
+    (fault,) = wildseg.check(tmp_path).faults
+    assert "EXIF tag turns it" in fault and "-auto-orient" in fault
+
+
+def test_vipsegs_json_names_its_frames_wrongly(tmp_path):
+    frame = save(tmp_path / "images/v1/12.jpg", np.zeros((4, 6, 3)))
+    save(tmp_path / "panomasksRGB/v1/12.png", BLOCK[..., None] * (1, 0, 0))
+    entry = {"file_name": "12.png", "segments_info": [{"id": 1, "category_id": 0}]}
+    content = {
+        "videos": [{"video_id": "v1", "images": [{"file_name": "12.png"}]}],
+        "annotations": [{"video_id": "v1", "annotations": [entry]}],
+        "categories": [{"id": 0, "name": "wall", "isthing": 0}],
+    }
+    path = write_json(tmp_path / "panoptic_gt_VIPSeg_val.json", content)
+    assert open_dataset(path, "val").samples[0].image_path == frame
+    assert wildseg.check(path).classes["wall"].pixels == 6
+
+
+@pytest.mark.parametrize(
+    ("files", "names", "boxes", "outcome"),
+    [
+        (["x/b.png"], ["b.png"], [CORNER], 1),
+        (["x/y/b.png", "z/b.png"], ["y/b.png"], [CORNER], 1),
+        (["b.png"], ["x/b.png"], [CORNER], 1),
+        (["b.png"], ["b.png", "b.png"], [CORNER, CORNER], 1),
+        (["b.png"], ["b.png", "b.png"], [CORNER], 1),
+        (["x/b.png", "y/b.png"], ["b.png"], [CORNER], "could be"),
+        (["b.png"], ["b.png", "b.png"], [CORNER, {"bbox": [1, 1, 2, 2]}], "listed twice"),
+        (["b.png"], ["x/b.png", "y/b.png"], [CORNER, {"bbox": [1, 1, 2, 2]}], "folders were lost"),
+        ([], ["x/b.png"], [CORNER], "its photo x/b.png is not found"),
+    ],
+)
+def test_entries_that_do_not_map_one_to_one_onto_files(tmp_path, files, names, boxes, outcome):
+    for name in files:
+        save(tmp_path / "images" / name, np.zeros((4, 6, 3)))
+    annotations = (box | {"image_id": 1 - place} for place, box in enumerate(boxes))
+    report = wildseg.check(instances(tmp_path, *annotations, file_names=names))
+    if outcome == 1:
+        assert (report.images, report.classes["cat"].instances, report.faults) == (1, 1, ())
+    else:
+        assert [outcome in fault for fault in report.faults] == [True]
+
+
+@pytest.mark.parametrize(("value", "cause"), [(255, '{"255": "crack"}'), (0, "hold only 0")])
+def test_check_says_why_no_pixel_of_a_mask_is_labelled(tmp_path, value, cause):
+    (fault,) = wildseg.check(mask_folders(tmp_path, Image.new("L", (6, 4), value), {"1": "cat"})).faults
+    assert "no pixel is labelled" in fault and cause in fault
+
+
+@pytest.mark.parametrize(
+    ("annotations", "cause"), [([], "no photo has an annotation"), ([{"bbox": [1, 1, 0, 0]}], "are empty")]
+)
+def test_check_says_why_no_outline_labels_a_pixel(tmp_path, annotations, cause):
+    (fault,) = wildseg.check(instances(tmp_path, *annotations)).faults
+    assert "no pixel is labelled" in fault and cause in fault
+
+
+@pytest.mark.parametrize("project", ["pets", "cat"])
+def test_roboflows_placeholder_class_is_dropped(tmp_path, project):
+    categories = [
+        {"id": 0, "name": project, "supercategory": "none"},
+        {"id": 1, "name": "cat", "supercategory": project},
+        {"id": 2, "name": "dog", "supercategory": project},
+    ]
+    path = instances(tmp_path, CORNER | {"category_id": 1}, categories=categories)
+    assert [(c.id, c.name) for c in open_dataset(path, "train").classes.known] == [(1, "cat"), (2, "dog")]
+
+
+def test_results_of_a_later_version_are_refused(tmp_path, shapes):
+    info = {"description": "Model-labelled by wildseg", "format_version": 99}
+    write_json(tmp_path / "panoptic.json", read_json(shapes / "panoptic.json") | {"info": info})
+    with pytest.raises(WildsegError, match="format version 99; upgrade"):
+        wildseg.evaluate(shapes, tmp_path)

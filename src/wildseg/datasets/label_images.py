@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from wildseg.core.id_maps import distinct, renumber
 from wildseg.media.images import open_image
@@ -23,14 +24,15 @@ class Legend:
     values: frozenset[int]
     value_of_colour: dict[int, int] = field(default_factory=dict)  # by R + 256 G + 65536 B
     ignores_the_rest: bool = False  # every unlisted value, 0 included
+    trusts_indices: bool = False  # a palette image is read by index, though the classes have colours
 
 
 def read_ids(path: Path) -> np.ndarray:
     """(H, W) int32 from a COCO panoptic PNG, where id = R + 256 G + 65536 B."""
     with open_image(path) as image:
-        if image.mode in ("L", "I", "I;16"):
-            return np.asarray(image).astype(np.int32)
-        return _packed(np.asarray(image.convert("RGB")))
+        is_plain = image.mode in ("L", "LA", "I", "I;16")
+        ids = _values(image) if is_plain else _packed(np.asarray(image.convert("RGB")))
+        return _less_transparent(ids, image, 0)
 
 
 def write_ids(path: Path, ids: np.ndarray) -> None:
@@ -47,23 +49,49 @@ def read_class_mask(path: Path, legend: Legend) -> np.ndarray:
     with open_image(path) as image:
         if image.format == "JPEG":
             raise WildsegError(f"{path}: JPEG compression changes a mask's values; save masks as PNG")
-        is_plain = len(image.getbands()) == 1 and not (image.mode == "P" and legend.value_of_colour)
-        pixels = np.asarray(image if is_plain else image.convert("RGB"))
-    by_colour = not is_plain and bool(legend.value_of_colour)
-    if not is_plain and not by_colour and (pixels != pixels[..., :1]).any():
-        raise WildsegError(f"{path}: the mask is in colour; give each class its color in classes.json")
-    keys = _packed(pixels) if by_colour else (pixels if is_plain else pixels[..., 0]).astype(np.int32)
-    listed = legend.value_of_colour if by_colour else {value: value for value in legend.values}
-    meanings = (
-        listed
-        if legend.ignores_the_rest
-        else {0: UNLABELLED, 0xFFFFFF if by_colour else 255: IGNORED} | listed
-    )
+        reads_palette = image.mode == "P" and bool(legend.value_of_colour) and not legend.trusts_indices
+        is_plain = image.mode == "LA" or (len(image.getbands()) == 1 and not reads_palette)
+        keys = _values(image) if is_plain else _packed(np.asarray(image.convert("RGB")))
+        is_layer = "A" in image.getbands()
+        keys = _less_transparent(keys, image, UNLABELLED)
     present = distinct(keys)
-    for stray in () if legend.ignores_the_rest else sorted(set(present) - meanings.keys()):
-        what = f"colour {list(stray.to_bytes(3, 'little'))}" if by_colour else f"value {stray}"
-        raise WildsegError(f"{path}: the {what} belongs to no class")
-    return np.array([meanings.get(key, IGNORED) for key in present], np.int32)[renumber(keys, present) - 1]
+    painted = [key for key in present if key != UNLABELLED]
+    if is_layer and UNLABELLED in present and len(painted) == len(legend.values) == 1:
+        meanings = dict(zip(painted, legend.values, strict=True))  # one shape and one class, whatever the ink
+    else:
+        meanings = {key: _meaning(path, key, legend, is_colour=not is_plain) for key in painted}
+    return np.array([UNLABELLED, *meanings.values()], np.int32)[renumber(keys, meanings)]
+
+
+def _meaning(path: Path, key: int, legend: Legend, *, is_colour: bool) -> int:
+    colour = list(key.to_bytes(3, "little")) if is_colour else []
+    if is_colour and legend.value_of_colour:
+        value = legend.value_of_colour.get(key, {0: UNLABELLED, 0xFFFFFF: IGNORED}.get(key))
+        if value is None:
+            raise WildsegError(f"{path}: the colour {colour} belongs to no class")
+        return value
+    if len(set(colour)) > 1:
+        raise WildsegError(f"{path}: the mask is in colour; give each class its color in classes.json")
+    value = colour[0] if is_colour else key
+    if value in legend.values:
+        return value
+    if legend.ignores_the_rest or value == 255:
+        return IGNORED
+    if value != 0:
+        raise WildsegError(f"{path}: the value {value} belongs to no class")
+    return UNLABELLED
+
+
+def _values(image: Image.Image) -> np.ndarray:
+    return np.asarray(image.getchannel(0) if image.mode == "LA" else image).astype(np.int32)
+
+
+def _less_transparent(keys: np.ndarray, image: Image.Image, blank: int) -> np.ndarray:
+    """A layer may be see-through as a whole, so transparent means under half of its greatest opacity."""
+    if not image.has_transparency_data:
+        return keys
+    alpha = np.asarray(image.convert("RGBA").getchannel("A"))
+    return np.where(alpha > alpha.max() // 2, keys, np.int32(blank))
 
 
 def _packed(rgb: np.ndarray) -> np.ndarray:

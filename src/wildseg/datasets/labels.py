@@ -1,23 +1,25 @@
 """Turn a sample's annotations into pixels."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import cv2
 import numpy as np
-from hotcoco import mask as rle
+from PIL import ExifTags
 
-from wildseg.core.id_maps import distinct
+from wildseg.core.id_maps import areas_and_boxes, distinct
 from wildseg.core.scene import VOID_ID, Scene
 from wildseg.core.segment import Segment, measure
-from wildseg.datasets.label_images import IGNORED, read_class_mask, read_ids
-from wildseg.datasets.samples import Annotation, Sample
-from wildseg.media.images import check_size, upright_size_hw
+from wildseg.datasets import mask_scenes
+from wildseg.datasets.label_images import read_ids
+from wildseg.datasets.outlines import encoded_mask as encoded_mask
+from wildseg.datasets.outlines import rasterise
+from wildseg.datasets.samples import IGNORED_ID as IGNORED_ID
+from wildseg.datasets.samples import Sample
+from wildseg.media.images import check_size, open_image, upright_size_hw
 from wildseg.support.errors import WildsegError, reason
 
-IGNORED_ID = -1  # in a true id map: scored like void, but never trained on
 _WHITE = 0xFFFFFF  # what IGNORED_ID becomes in a PNG
-VIPSEG_CLASSES = 124  # a greater value in its masks is 100 * class + object
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Labels:
     labels_background: bool  # if not, the unlabelled area mixes background and objects
     boxed_ids: frozenset[int] = frozenset()  # segments that have no mask: their pixels are their box
     unlisted_ids: tuple[int, ...] = ()  # in a panoptic PNG but not in the annotations, and so void
+    strays: int = 0  # how many shapes lie outside the image
 
     def resized(self, size_hw: tuple[int, int]) -> Labels:
         """Boxes are scaled and not measured again, so that they keep their precision."""
@@ -52,14 +55,68 @@ class Labels:
 
 
 def read_labels(sample: Sample) -> Labels:
-    if sample.label_format == "instances":
-        return _paint_instances(sample)
-    if sample.label_format == "classes":
-        return Labels(_split_class_mask(sample), labels_background=True)
-    if sample.label_format == "tracks":
-        return Labels(_split_track_mask(sample), labels_background=True)
+    match sample.label_format:
+        case "panoptic":
+            return _read_panoptic(sample)
+        case "classes":
+            return Labels(mask_scenes.of_classes(sample), labels_background=True)
+        case "tracks":
+            return Labels(mask_scenes.of_vipseg(sample), labels_background=True)
+        case "cityscapes":
+            return Labels(mask_scenes.of_cityscapes(sample), labels_background=True)
+        case "voc":
+            scene = mask_scenes.of_voc(sample)
+            return Labels(scene, labels_background=any(not s.isthing for s in scene.segments))
+        case _:
+            return _paint_instances(sample)
+
+
+def check_same_size(sample: Sample, labels: Labels, image_hw: tuple[int, ...]) -> None:
+    height, width = image_hw
+    label_height, label_width = labels.scene.ids.shape
+    if (height, width) == (label_height, label_width):
+        return
+    fault = (
+        f"{sample.image_path} is {width}x{height} when upright, "
+        f"but its labels in {sample.label_path} are {label_width}x{label_height}"
+    )
+    with open_image(sample.image_path) as image:
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    if (width, height) == (label_height, label_width) and orientation in (5, 6, 7, 8):
+        # Tools differ in whether such labels were drawn on the turned photo, so no reading is safe.
+        fault += (
+            ": its EXIF tag turns it a quarter turn, and the labels ignore that. If they were drawn on the "
+            "photo lying on its side, remove the tag (exiftool -Orientation= FILE); otherwise save the "
+            "photo upright (mogrify -auto-orient FILE) and export the labels again"
+        )
+    raise WildsegError(fault)
+
+
+def check_some_pixel_is_labelled(samples: Iterable[Sample]) -> None:
+    """Reads no further than the first image that has a label."""
+    ignoring = None  # the first sample that has ignored pixels
+    cause = "no photo has an annotation"
+    for sample in samples:
+        scene = read_labels(sample).scene
+        if any(segment.area for segment in scene.segments):
+            return
+        if sample.label_format == "classes" and (scene.ids == IGNORED_ID).any():
+            ignoring = ignoring or sample
+        elif sample.annotations and sample.legend:
+            cause = f"masks such as {sample.label_path} hold only 0 or transparency, which mean void"
+        elif sample.annotations:
+            cause = f"annotations such as those in {sample.label_path} are empty or lie outside their photo"
+    if ignoring:
+        cause = (
+            f"masks such as {ignoring.label_path} hold only 0 (void) and 255 (ignored). If 255 marks a "
+            'class, say so in classes.json, as in {"255": "crack"}'
+        )
+    raise WildsegError(f"no pixel is labelled: {cause}")
+
+
+def _read_panoptic(sample: Sample) -> Labels:
     ids = read_ids(sample.label_path)
-    segments = measure([_segment(annotation) for annotation in sample.annotations], ids)
+    segments = measure([Segment(a.id, a.category, iscrowd=a.iscrowd) for a in sample.annotations], ids)
     if sum(segment.area for segment in segments) == np.count_nonzero(ids):
         return Labels(Scene(ids, segments), True)
     unlisted = set(distinct(ids)) - {VOID_ID, *(segment.id for segment in segments)}
@@ -68,138 +125,51 @@ def read_labels(sample: Sample) -> Labels:
     return Labels(Scene(ids, segments), True, unlisted_ids=tuple(sorted(unlisted - {_WHITE})))
 
 
-def check_same_size(sample: Sample, labels: Labels, image_hw: tuple[int, ...]) -> None:
-    height, width = image_hw
-    label_height, label_width = labels.scene.ids.shape
-    if (height, width) != (label_height, label_width):
-        raise WildsegError(
-            f"{sample.image_path} is {width}x{height} when upright, "
-            f"but its labels in {sample.label_path} are {label_width}x{label_height}"
-        )
-
-
-def encoded_mask(mask: np.ndarray) -> dict[str, object]:
-    """(H, W) bool, as a COCO file holds it."""
-    return {
-        "size": list(mask.shape),
-        "counts": rle.encode(np.asfortranarray(mask.view(np.uint8)))["counts"].decode(),
-    }
-
-
-def _segment(annotation: Annotation) -> Segment:
-    return Segment(annotation.id, annotation.category, iscrowd=annotation.iscrowd)
-
-
-def _split_class_mask(sample: Sample) -> Scene:
-    """Each stuff class is one segment; each connected region of a thing class is one object."""
-    assert sample.legend
-    values = read_class_mask(sample.label_path, sample.legend)
-    present = set(distinct(values))
-    ids = np.zeros(values.shape, np.int32)
-    segments: list[Segment] = []
-    for annotation in sample.annotations:
-        if annotation.id in present:
-            inside = values == annotation.id
-            count = 2
-            regions = inside.view(np.uint8)
-            if annotation.category.isthing:
-                count, regions = cv2.connectedComponents(regions)
-            np.add(regions, len(segments), out=ids, where=inside, dtype=np.int32)
-            segments += [Segment(len(segments) + number, annotation.category) for number in range(1, count)]
-    measured = measure(segments, ids)
-    ids[values == IGNORED] = IGNORED_ID
-    return Scene(ids, measured)
-
-
-def _split_track_mask(sample: Sample) -> Scene:
-    """An object's value is its id throughout the video."""
-    assert sample.legend
-    ids = read_ids(sample.label_path)
-    categories = {a.id: a.category for a in sample.annotations}
-    segments = {}
-    for value in filter(None, distinct(ids)):
-        number = value if value <= VIPSEG_CLASSES else value // 100
-        if number not in sample.legend.values:
-            raise WildsegError(f"{sample.label_path}: the value {value} belongs to no class")
-        # A hidden class becomes void, and all of a stuff class is one segment.
-        key = 0 if number not in categories else value if categories[number].isthing else number
-        if key != value:
-            ids[ids == value] = key
-        if key:
-            segments[key] = Segment(key, categories[number])
-    return Scene(ids, measure(list(segments.values()), ids))
-
-
 def _paint_instances(sample: Sample) -> Labels:
     height, width = sample.size_hw or upright_size_hw(sample.image_path)
     check_size(f"{sample.label_path}: image {sample.image_id}", width, height)
-    patches = []
+    drawn = []
     boxed_ids = set()
+    strays = 0
     # Numbered by order, so that a deleted annotation leaves no gap.
-    for number, annotation in enumerate(sample.annotations, 1):
+    for number, annotation in (*enumerate(sample.annotations, 1), *((b.id, b) for b in sample.blanks)):
         try:
-            mask, left, top = _rasterise(annotation, height, width)
+            cutout = rasterise(annotation, (height, width), is_normalised=sample.is_normalised)
         except (TypeError, ValueError, KeyError, IndexError, OverflowError) as error:
             raise WildsegError(
                 f"{sample.label_path}: a {annotation.category.name!r} in {sample.image_path.name} "
                 f"has a faulty outline or box ({reason(error)})"
             ) from error
-        segment = replace(_segment(annotation), id=number).measured(mask, left, top)
-        x0, y0, x1, y1 = map(int, segment.xyxy)
-        if segment.area:
-            patches.append((segment, mask[y0 - top : y1 - top, x0 - left : x1 - left].copy()))
-        if annotation.segmentation is None:
+        if cutout is None:
+            strays += 1
+            continue
+        segment = Segment(number, annotation.category, iscrowd=annotation.iscrowd).measured(*cutout)
+        if annotation.segmentation is None and number > VOID_ID and segment.isthing:
             boxed_ids.add(number)
+        # Within a layer, the smaller object is taken to lie in front: a cup on its table.
+        depth = (
+            annotation.layer,
+            segment.isthing,
+            not segment.iscrowd,
+            number not in boxed_ids,
+            -segment.area,
+        )
+        if segment.area:
+            drawn.append((depth, segment, cutout))
+
     ids = np.zeros((height, width), np.int32)
-    # Where outlines overlap, the smaller object is taken to lie in front: a cup on its table.
     stuff: dict[str, Segment] = {}  # all outlines of a stuff class are one segment
-    for segment, patch in sorted(
-        patches, key=lambda p: (p[0].isthing, not p[0].iscrowd, p[0].id not in boxed_ids, -p[0].area)
-    ):
-        x0, y0, x1, y1 = map(int, segment.xyxy)
-        ids[y0:y1, x0:x1][patch] = (
-            segment if segment.isthing else stuff.setdefault(segment.name, segment)
-        ).id
-    segments = [segment for segment, _ in patches if segment.isthing]
-    segments += [replace(segment, iscrowd=False).measured(ids == segment.id) for segment in stuff.values()]
-    return Labels(Scene(ids, tuple(segments)), bool(stuff), frozenset(boxed_ids))
+    for _, segment, cutout in sorted(drawn, key=lambda each: each[0]):
+        owner = (
+            segment if segment.isthing else stuff.setdefault(segment.name, replace(segment, iscrowd=False))
+        )
+        ids[cutout.region][cutout.mask] = owner.id
 
-
-def _rasterise(annotation: Annotation, height: int, width: int) -> tuple[np.ndarray, int, int]:
-    """A bool mask, and the left and top of its corner."""
-    outline = annotation.segmentation
-    if outline is None:
-        if annotation.bbox is None:
-            raise ValueError("it has neither")
-        x, y, box_width, box_height = map(float, annotation.bbox)
-        if min(box_width, box_height) < 0:
-            raise ValueError("its width or height is negative")
-        left, top = max(round(x), 0), max(round(y), 0)
-        right, bottom = min(round(x + box_width), width), min(round(y + box_height), height)
-        return np.ones((max(bottom - top, 0), max(right - left, 0)), bool), left, top
-    if isinstance(outline, dict):
-        if list(outline["size"]) != [height, width]:
-            raise ValueError(f"its mask is {outline['size']}, but the image is {[height, width]}")
-        encoded = rle.frPyObjects(outline, height, width) if isinstance(outline["counts"], list) else outline
-        if _falls_short(encoded, height * width):
-            raise ValueError("its run lengths do not fill the image")
-    else:
-        polygons = [
-            np.asarray(p, float).ravel() for p in (outline if isinstance(outline[0], list) else [outline])
-        ]
-        if any(not (np.abs(points) <= 10 * max(height, width)).all() for points in polygons):
-            raise ValueError("a point lies far outside the image")
-        drawable = [points.tolist() for points in polygons if len(points) >= 6]
-        if not drawable:
-            return np.zeros((0, 0), bool), 0, 0
-        encoded = rle.merge(rle.frPyObjects(drawable, height, width))
-    return rle.decode(encoded).view(bool), 0, 0
-
-
-def _falls_short(encoded: dict[str, Any], pixels: int) -> bool:
-    """The decoder refuses only runs that are too long, so it is asked whether they fit one pixel less."""
-    try:
-        rle.decode({"size": [pixels - 1, 1], "counts": encoded["counts"]})
-    except ValueError:
-        return False
-    return True
+    # An object keeps the box of its whole outline, but only the area that shows.
+    things = [segment for _, segment, _ in drawn if segment.isthing and segment.id > VOID_ID]
+    areas = areas_and_boxes(ids, [thing.id for thing in things])[0].tolist()
+    things = [
+        t if t.id in boxed_ids else replace(t, area=area) for t, area in zip(things, areas, strict=True)
+    ]
+    segments = tuple(segment for segment in (*things, *measure(list(stuff.values()), ids)) if segment.area)
+    return Labels(Scene(ids, segments), bool(stuff), frozenset(boxed_ids), strays=strays)

@@ -1,18 +1,30 @@
 """Recognise how a data set is laid out on disk."""
 
-import re
+import logging
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from wildseg.core.classes import Category
-from wildseg.datasets import vipseg, vspw
-from wildseg.datasets.coco import read_coco
-from wildseg.datasets.mask_folders import ADE20K_CLASS_FILE, CLASS_FILE, MASK_FOLDER_NAMES, read_mask_folders
+from wildseg.datasets import cityscapes, coco, cvat, labelme, vipseg, voc, vspw, yolo
+from wildseg.datasets.label_files import files_in, folders_in
+from wildseg.datasets.mask_folders import (
+    ADE20K_CLASS_FILE,
+    CLASS_FILE,
+    MASK_FOLDER_NAMES,
+    find_mask_folders,
+    read_mask_folders,
+)
+from wildseg.datasets.photo_paths import is_results_folder
 from wildseg.datasets.samples import Dataset, joined
+from wildseg.datasets.sidecars import find_sidecars
+from wildseg.datasets.splits import Splits, choose_split, has_splits, names_of_split
+from wildseg.media.images import IMAGE_SUFFIXES
 from wildseg.support.errors import WildsegError
-from wildseg.support.files import PathLike, visible_entries
+from wildseg.support.files import PathLike
 
-# COCO's other annotation files, and files of wildseg's own, lie beside the ones that hold segments.
-_NOT_SEGMENTS = ("captions", "person_keypoints", "image_info", "stuff", "classes", "notes")
+log = logging.getLogger(__name__)
+
 NORMAL = Category(0, "normal", isthing=False)
 ANOMALY = Category(1, "anomaly", isthing=False)
 _ROOT_MARKS = (
@@ -22,33 +34,61 @@ _ROOT_MARKS = (
     vspw.CLASS_FILE,
     vipseg.MASK_FOLDER,
     ADE20K_CLASS_FILE,
+    voc.MASK_FOLDER,
+    "gtFine*",
 )
+_SIDECARS = {".json": labelme.labelme_sidecars, ".xml": voc.voc_sidecars, ".txt": yolo.yolo_sidecars}
 
 
 def open_dataset(source: PathLike, split: str) -> Dataset:
-    """Open a COCO JSON file, or a root's `split`, such as val or train+val. With no splits, all of it."""
+    """The labelled photos of a label file, or of a root's `split`. A faulty label file is an error."""
+    dataset = only_labelled(read_dataset(source, split))
+    if faults := [sample.fault for sample in dataset.samples if sample.fault]:
+        others = f"; `wildseg check` lists {len(faults) - 1:,} more" if len(faults) > 1 else ""
+        raise WildsegError(f"{faults[0]}{others}")
+    for note in dataset.notes:
+        log.info("%s: %s", dataset.source, note)
+    return dataset
+
+
+def read_dataset(source: PathLike, split: str) -> Dataset:
+    """Every photo of the split, such as val or train+val, even if its labels are faulty or absent."""
     path = Path(source)
-    if not path.exists():
-        raise WildsegError(f"{path}: no such file or folder")
-    parts = [read_coco(path)] if path.is_file() else [_open_root(path, part) for part in split.split("+")]
-    dataset = joined(parts, lambda sample: sample.image_path)
+    splits = _splits(path)
+    readers = dict.fromkeys(choose_split(path, splits, part) for part in split.split("+"))
+    dataset = joined([read() for read in readers], lambda sample: sample.image_path)
     if not dataset.samples:
         raise WildsegError(f"{path}: the data set has no images")
     return dataset
 
 
+def only_labelled(dataset: Dataset) -> Dataset:
+    """A photo that has not been labelled yet must not teach that it shows nothing."""
+    labelled = tuple(sample for sample in dataset.samples if sample.label_format != "none")
+    left_out = [sample.file_name for sample in dataset.samples if sample.label_format == "none"]
+    if not labelled:
+        raise WildsegError(f"{dataset.source}: no photo has a label file of its name, such as {left_out[0]}")
+    if not left_out:
+        return dataset
+    note = f"Photos with no label file are left out: {len(left_out):,}, such as {left_out[0]}"
+    return replace(dataset, samples=labelled, notes=(*dataset.notes, note))
+
+
 def validation_split(source: PathLike) -> str | None:
     """The name under which `open_dataset` gives the user's own validation images, if there are any."""
-    root = Path(source)
-    entries = [entry for name in ("", "annotations", "images") for entry in visible_entries(root / name)]
-    places = [entry for entry in entries if entry.is_dir() or entry.suffix in (".json", ".txt")]
-    return "val" if _of_split(places, "train") and _of_split(places, "val") else None
+    path = Path(source)
+    splits = _splits(path)
+    if not (names_of_split(splits, "train") and names_of_split(splits, "val")):
+        return None
+    return None if choose_split(path, splits, "train") is choose_split(path, splits, "val") else "val"
 
 
-def is_root(folder: Path) -> bool:
-    """Whether a folder is a data set whose label images must not be taken for photos."""
-    has_masks = (folder / CLASS_FILE).exists() and any((folder / name).is_dir() for name in MASK_FOLDER_NAMES)
-    return has_masks or any(any(folder.glob(mark)) for mark in _ROOT_MARKS)
+def is_root(path: Path) -> bool:
+    """Whether this is a data set that must not be taken for a photo, or its label images for photos."""
+    if path.is_file():
+        return path.suffix.lower() in (".xml", *yolo.YAML_SUFFIXES)
+    has_masks = (path / CLASS_FILE).exists() and any((path / name).is_dir() for name in MASK_FOLDER_NAMES)
+    return has_masks or any(any(path.glob(mark)) for mark in _ROOT_MARKS)
 
 
 def is_anomaly_set(folder: Path) -> bool:
@@ -58,66 +98,73 @@ def is_anomaly_set(folder: Path) -> bool:
 
 
 def open_anomaly_set(root: Path) -> Dataset:
-    return read_mask_folders(root / "images", root / "masks", root, [NORMAL, ANOMALY])
+    dataset = read_mask_folders(root / "images", root / "masks", root, [NORMAL, ANOMALY])
+    if not dataset.samples:
+        raise WildsegError(f"{root}: the data set has no images")
+    return only_labelled(dataset)
 
 
-def _open_root(root: Path, split: str) -> Dataset:
-    if (root / vipseg.MASK_FOLDER).is_dir():
-        return vipseg.read_vipseg(root, split)
-    if (root / vspw.CLASS_FILE).exists():
-        return vspw.read_vspw(root, split)
-    for home in (root, *_of_split(_folders(root), split)):
-        files = [
-            path
-            for folder in (home, home / "annotations")
-            for path in visible_entries(folder)
-            if path.suffix.lower() == ".json" and not path.name.startswith(_NOT_SEGMENTS)
-        ]
-        if files:
-            return read_coco(_choose_file(root, files, split))
-        masks = next((home / name for name in MASK_FOLDER_NAMES if (home / name).is_dir()), None)
-        if masks and (home / "images").is_dir():
-            part = _split_folder(home / "images", split)
-            return read_mask_folders(home / "images" / part, masks / part, root)
-    raise WildsegError(
-        f"{root}: found no COCO JSON file, and no images/ beside masks/, for the split {split!r}"
+def _splits(path: Path) -> Splits:
+    if not path.exists():
+        raise WildsegError(f"{path}: no such file or folder")
+    if path.is_file():
+        return _splits_of_file(path)
+    splits = _marked_splits(path, path) or _nested_splits(path) or _sidecar_splits(path)
+    splits = splits or _folder_splits(path, folders_in(path)) or coco.json_splits(path)
+    if not splits:
+        raise WildsegError(
+            f"{path}: found no labels: no COCO, YOLO, LabelMe, VOC, Cityscapes or CVAT files, "
+            "and no images/ beside masks/"
+        )
+    return splits
+
+
+def _splits_of_file(path: Path) -> Splits:
+    if path.suffix.lower() in yolo.YAML_SUFFIXES:
+        return yolo.yaml_splits(path) or _sidecar_splits(path.parent) or _splits(path.parent)
+    if path.suffix.lower() == ".xml":
+        return cvat.cvat_splits(path)
+    if path.suffix.lower() == ".txt" or (labelme.is_labelme(path) and not coco.is_coco(path)):
+        raise WildsegError(f"{path}: is only a part of a data set; name the folder that holds all of it")
+    return {"": partial(coco.read_coco, path)}
+
+
+def _marked_splits(folder: Path, root: Path) -> Splits:
+    """Of the layouts that files or folders of fixed names give away."""
+    return (
+        vipseg.find_vipseg(folder)
+        or vspw.find_vspw(folder)
+        or coco.find_coco(folder)
+        or find_mask_folders(folder, root)
+        or cityscapes.find_cityscapes(folder)
+        or voc.find_voc(folder)
+        or yolo.find_yolo(folder)
+        or cvat.find_cvat(folder)
     )
 
 
-def _choose_file(root: Path, files: list[Path], split: str) -> Path:
-    chosen = _of_split(files, split)
-    if not chosen and _has_splits(files):
-        raise WildsegError(f"{root}: has no {split!r} split; name one of: {_names(files)}")
-    chosen = chosen or files
-    chosen = [path for path in chosen if path.name.startswith("panoptic")] or chosen
-    if len(chosen) > 1:
-        raise WildsegError(f"{root}: holds several annotation files; name one of: {_names(chosen)}")
-    return chosen[0]
+def _nested_splits(root: Path) -> Splits:
+    """train/ and valid/ that each hold a data set, or the one folder that an archive was unpacked into."""
+    folders = [folder for folder in folders_in(root) if not is_results_folder(folder)]
+    if has_splits([folder.name for folder in folders]):
+        return _folder_splits(root, folders)
+    if len(folders) == 1 and not files_in(root, *IMAGE_SUFFIXES):
+        return _marked_splits(folders[0], folders[0]) or _nested_splits(folders[0])
+    return {}
 
 
-def _split_folder(images: Path, split: str) -> str:
-    folders = _folders(images)
-    if not _has_splits(folders):
-        return ""
-    chosen = _of_split(folders, split)
-    if len(chosen) != 1:
-        raise WildsegError(f"{images}: has no single {split!r} split among: {_names(folders)}")
-    return chosen[0].name
+def _folder_splits(root: Path, folders: list[Path]) -> Splits:
+    found = {folder: _marked_splits(folder, root) for folder in folders if not is_results_folder(folder)}
+    return {folder.name: partial(_read_folder, folder, splits) for folder, splits in found.items() if splits}
 
 
-def _of_split(paths: list[Path], split: str) -> list[Path]:
-    """`val` also finds val2017, valid and validation, but not trainval."""
-    pattern = rf"(?<![a-z]){re.escape(split)}(ing|id|idation)?(?![a-z])"
-    return [path for path in paths if re.search(pattern, path.stem, re.IGNORECASE)]
+def _read_folder(folder: Path, splits: Splits) -> Dataset:
+    """A split's folder is taken whole, whatever the one label file in it is called."""
+    return (next(iter(splits.values())) if len(splits) == 1 else choose_split(folder, splits, folder.name))()
 
 
-def _has_splits(paths: list[Path]) -> bool:
-    return any(_of_split(paths, split) for split in ("train", "val", "test"))
-
-
-def _folders(folder: Path) -> list[Path]:
-    return [path for path in visible_entries(folder) if path.is_dir()]
-
-
-def _names(paths: list[Path]) -> str:
-    return ", ".join(path.name for path in paths)
+def _sidecar_splits(root: Path) -> Splits:
+    found = find_sidecars(root, _SIDECARS)
+    return next(
+        filter(None, (find(found[suffix]) for suffix, find in _SIDECARS.items() if suffix in found)), {}
+    )

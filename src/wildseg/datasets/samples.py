@@ -9,8 +9,11 @@ from wildseg.core.classes import Category, ClassTable
 from wildseg.datasets.label_images import Legend
 
 # panoptic: ids in a PNG. instances: a polygon, RLE or only a box for each object. classes: values in a PNG.
-# tracks: VIPSeg's values, which tell a class and an object.
-LabelFormat = Literal["panoptic", "instances", "classes", "tracks"]
+# tracks (VIPSeg's) and cityscapes: values in a PNG that tell a class and an object.
+# voc: a PNG of classes, and perhaps one of objects. none: a photo that nobody has labelled.
+LabelFormat = Literal["panoptic", "instances", "classes", "tracks", "cityscapes", "voc", "none"]
+
+IGNORED_ID = -1  # in a true id map: scored like void, but never trained on
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +22,8 @@ class Annotation:
     id: int  # the value of its pixels, where the labels are a PNG
     iscrowd: bool = False
     bbox: list[float] | None = None
-    segmentation: Any = None
+    segmentation: Any = None  # COCO's run lengths, or a list of polygons and patches
+    layer: int = field(default=0, repr=False)  # a higher one lies in front
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,12 +31,21 @@ class Sample:
     image_id: int | str
     image_path: Path
     label_format: LabelFormat
-    label_path: Path  # the PNG, or the JSON file that holds the outlines
+    label_path: Path  # the PNG, or the file that holds the outlines
     annotations: tuple[Annotation, ...]
     size_hw: tuple[int, int] | None = None  # as the annotations state it
     tags: Mapping[str, Any] = field(default_factory=dict)  # the image's entry in a COCO file
     legend: Legend | None = None  # of a class mask
     video: str | None = None  # a video's frames are listed together, in order
+    object_path: Path | None = None  # VOC's second PNG
+    blanks: tuple[Annotation, ...] = ()  # shapes whose pixels are void or ignored, as their id says
+    is_normalised: bool = False  # coordinates go from 0 to 1
+    fault: str | None = None  # why its labels cannot be used
+
+    @classmethod
+    def unlabelled(cls, photo: Path, root: Path) -> Sample:
+        tags = tags_of(photo, root)
+        return cls(tags["file_name"], photo, "none", photo, (), tags=tags)
 
     @property
     def file_name(self) -> str:
@@ -45,6 +58,7 @@ class Dataset:
     source: Path
     classes: ClassTable
     samples: tuple[Sample, ...]
+    notes: tuple[str, ...] = ()  # what the reader left out or took a view on
 
     def without(self, names: Collection[str]) -> Dataset:
         """The data set as if these classes had never been annotated."""
@@ -63,11 +77,13 @@ class Dataset:
             )
             for key, annotations in tuples.items()
         }
-        return Dataset(
-            self.source,
-            classes,
-            tuple(replace(s, annotations=changed[id(s.annotations)]) for s in self.samples),
-        )
+        samples = tuple(replace(s, annotations=changed[id(s.annotations)]) for s in self.samples)
+        return replace(self, classes=classes, samples=samples)
+
+
+def tags_of(photo: Path, root: Path) -> dict[str, str]:
+    within = photo.parts[: len(root.parts)] == root.parts
+    return {"file_name": "/".join(photo.parts[len(root.parts) :]) if within else photo.name}
 
 
 def joined(parts: list[Dataset], key: Callable[[Sample], Hashable]) -> Dataset:
@@ -76,4 +92,11 @@ def joined(parts: list[Dataset], key: Callable[[Sample], Hashable]) -> Dataset:
         return parts[0]
     classes = ClassTable.union(part.classes for part in parts)
     samples = [sample for part in parts for sample in part.relabelled(classes, classes.by_name).samples]
-    return Dataset(parts[0].source, classes, tuple({key(sample): sample for sample in samples}.values()))
+    notes = tuple(note for part in parts for note in part.notes)
+    return Dataset(parts[0].source, classes, tuple({key(s): s for s in samples}.values()), notes)
+
+
+def stated_size_hw(height: Any, width: Any) -> tuple[int, int] | None:
+    """None where a label file leaves it out, or writes 0."""
+    size_hw = (int(float(height or 0)), int(float(width or 0)))
+    return size_hw if all(size_hw) else None

@@ -2,13 +2,16 @@
 
 import logging
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from wildseg.core.classes import Category, ClassTable, tidy_name
+from wildseg.datasets.label_files import files_in, read_lines
 from wildseg.datasets.label_images import Legend
 from wildseg.datasets.samples import Annotation, Dataset, LabelFormat, Sample
+from wildseg.datasets.splits import Splits
 from wildseg.media.folders import find_images
-from wildseg.support.errors import WildsegError, reason, unknown_name
+from wildseg.support.errors import WildsegError, reason
 from wildseg.support.files import is_plain_name, read_json
 
 log = logging.getLogger(__name__)
@@ -16,12 +19,17 @@ log = logging.getLogger(__name__)
 CLASS_FILE = "label_num_dic_final.json"
 
 
-def read_vspw(root: Path, split: str) -> Dataset:
+def find_vspw(root: Path) -> Splits:
+    listings = files_in(root, ".txt") if (root / CLASS_FILE).exists() else []
+    return {listing.stem: partial(_read_vspw, root, listing) for listing in listings}
+
+
+def _read_vspw(root: Path, listing: Path) -> Dataset:
     categories = _read_classes(root / CLASS_FILE)
     legend = Legend(frozenset(category.id for category in categories), ignores_the_rest=True)
     annotations = tuple(Annotation(category, category.id) for category in categories)
     samples: list[Sample] = []
-    for video in read_video_names(root, split):
+    for video in read_video_names(listing):
         folder = root / "data" / video
         samples += frame_samples(video, folder / "origin", folder / "mask", "classes", annotations, legend)
     return Dataset(root, ClassTable.of(categories), tuple(samples))
@@ -58,14 +66,8 @@ def _read_classes(path: Path) -> list[Category]:
     return sorted(category for category in listed if 0 < category.id < 255)  # 0 is "others"
 
 
-def read_video_names(root: Path, split: str) -> list[str]:
-    path = root / f"{split}.txt"
-    if not path.is_file():
-        raise unknown_name(f"split of {root} named", split, [listed.stem for listed in root.glob("*.txt")])
-    try:
-        videos = list(filter(None, map(str.strip, path.read_text(encoding="utf-8-sig").splitlines())))
-    except UnicodeError as error:
-        raise WildsegError(f"{path}: must be saved as UTF-8") from error
+def read_video_names(path: Path) -> list[str]:
+    videos = read_lines(path)
     for video in videos:
         if not is_plain_name(video):  # it also names a folder of the results
             raise WildsegError(f"{path}: {video!r} is not the name of a folder")

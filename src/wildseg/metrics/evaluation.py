@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wildseg.core.scene import Scene
 from wildseg.datasets.hidden import HiddenSpec, parse_hidden
-from wildseg.datasets.labels import read_labels
+from wildseg.datasets.labels import Labels, read_labels
 from wildseg.datasets.layouts import ANOMALY, NORMAL, is_anomaly_set, open_anomaly_set, open_dataset
 from wildseg.datasets.samples import Dataset
 from wildseg.metrics.anomaly import AnomalyTally
@@ -50,31 +50,38 @@ def evaluate(
         raise WildsegError("--baseline and --unknown need panoptic predictions, not class-index PNGs")
     known = dataset.classes.without(hidden.names).known
     first = dataset.samples[0]
-    is_semantic = not is_panoptic or first.label_format == "classes" or first.video is not None
+    is_semantic = (
+        not is_panoptic or first.label_format in ("classes", "cityscapes") or first.video is not None
+    )
     tubes = TubeTally(known, hidden)
     pixels = SemanticTally(known)
     matches = [list[list[Match]]() for _ in runs]
+    boxed_objects = 0
 
-    def compare(place: int) -> tuple[Scene, Scene, list[list[Match]]]:
+    def compare(place: int) -> tuple[Labels, Scene, list[list[Match]]]:
         labels = read_labels(sample := dataset.samples[place])
-        if labels.boxed_ids:
+        if labels.boxed_ids and not is_panoptic:
             raise WildsegError(
-                f"{sample.label_path}: scoring needs masks, but {sample.file_name} has bare boxes"
+                f"{sample.label_path}: class masks are scored against masks, but {sample.file_name} has boxes"
             )
         scenes = [run.scene(place, labels.scene.ids.shape) for run in runs]
         found = [match_segments(labels, scene, hidden) if is_panoptic else [] for scene in scenes]
-        return labels.scene, scenes[0], found
+        return labels, scenes[0], found
 
     with progress_bar() as bar:
         samples = bar.track(dataset.samples, description="Scoring")
         compared = mapped(compare, range(len(dataset.samples)))
-        for sample, (true, predicted, found) in zip(samples, compared, strict=True):
+        for sample, (labels, predicted, found) in zip(samples, compared, strict=True):
+            true = labels.scene
+            boxed_objects += sum(segment.id in labels.boxed_ids for segment in true.segments)
             for of_run, of_image in zip(matches, found, strict=True):
                 of_run.append(of_image)
             if is_semantic:
                 pixels.add(true.class_map(known), predicted.class_map(known), sample.video)
             if is_panoptic and sample.video is not None:
                 tubes.add(true, predicted, sample.video)
+    if boxed_objects:
+        log.warning("%d true objects have only a box, and are matched by the IoU of boxes", boxed_objects)
     semantic = pixels.scores() if is_semantic else None
     if semantic and semantic.totals:
         semantic.totals.update(tubes.scores(pixels.stq_miou()))
@@ -84,12 +91,11 @@ def evaluate(
         report,
         classes=report.classes if is_panoptic else {},
         semantic=semantic,
+        boxed_objects=boxed_objects,
     )
 
 
 def _evaluate_anomalies(dataset: Dataset, predictions: Path) -> Report:
-    if not dataset.samples:
-        raise WildsegError(f"{dataset.source}: the data set has no images")
     run = Run(predictions, dataset, None)
     tally = AnomalyTally()
     has_maps = True

@@ -60,6 +60,7 @@ class Report:
     difference: dict[str, Difference]
     semantic: SemanticScores | None = None
     anomaly: dict[str, float] | None = None
+    boxed_objects: int = 0  # true objects with no mask, for which boxes were compared
 
     def __getitem__(self, group: str) -> Score:
         return self.groups[group]
