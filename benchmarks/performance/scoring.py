@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 from timing import print_command, print_command_head, print_head, print_row, seconds
@@ -73,10 +75,18 @@ def print_tables(data: Path, scratch: Path) -> None:
             f"{count:,} images, {len(annotations):,} boxes", "check", path, "--sheet", scratch / "sheet.jpg"
         )
 
+    print_pq_table(pairs)
+
+
+def print_pq_table(pairs: dict[int, list[Path]]) -> None:
     scorers = {"wildseg": lambda *pair: wildseg.evaluate(*pair, resamples=0), "hotcoco": with_hotcoco}
-    print_head("PQ from files, warm", "10 images, s", "100 images, s", "5,000 images, s")
+    print_head("PQ from files, warm", *(f"{count:,} images, s (of processor time)" for count in pairs))
     for name, scorer in scorers.items():
         scorer(*pairs[10])
-        print_row(name, *(f"{seconds(scorer, *pair):.2f}" for pair in pairs.values()))
+        print_row(name, *(timed(scorer, pair) for pair in pairs.values()))
+    print_row("torchmetrics", timed(with_torchmetrics, pairs[10]), "", "")
 
-    print_row("torchmetrics", f"{seconds(with_torchmetrics, *pairs[10]):.2f}", "", "")
+
+def timed(scorer: Callable[..., object], pair: list[Path]) -> str:
+    began = time.process_time()
+    return f"{seconds(scorer, *pair):.2f} ({time.process_time() - began:.2f})"

@@ -31,8 +31,15 @@ def read_ids(path: Path) -> np.ndarray:
     """(H, W) int32 from a COCO panoptic PNG, where id = R + 256 G + 65536 B."""
     with open_image(path) as image:
         is_plain = image.mode in ("L", "LA", "I", "I;16")
-        ids = _values(image) if is_plain else _packed(np.asarray(image.convert("RGB")))
+        ids = _values(image) if is_plain else packed(np.asarray(image.convert("RGB")))
         return _less_transparent(ids, image, 0)
+
+
+def packed(rgb: np.ndarray) -> np.ndarray:
+    """(H, W) int32: R + 256 G + 65536 B."""
+    values = cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA).view("<i4")[..., 0]
+    values &= 0xFFFFFF
+    return values
 
 
 def write_ids(path: Path, ids: np.ndarray) -> None:
@@ -51,7 +58,7 @@ def read_class_mask(path: Path, legend: Legend) -> np.ndarray:
             raise WildsegError(f"{path}: JPEG compression changes a mask's values; save masks as PNG")
         reads_palette = image.mode == "P" and bool(legend.value_of_colour) and not legend.trusts_indices
         is_plain = image.mode == "LA" or (len(image.getbands()) == 1 and not reads_palette)
-        keys = _values(image) if is_plain else _packed(np.asarray(image.convert("RGB")))
+        keys = _values(image) if is_plain else packed(np.asarray(image.convert("RGB")))
         is_layer = "A" in image.getbands()
         keys = _less_transparent(keys, image, UNLABELLED)
     present = distinct(keys)
@@ -92,7 +99,3 @@ def _less_transparent(keys: np.ndarray, image: Image.Image, blank: int) -> np.nd
         return keys
     alpha = np.asarray(image.convert("RGBA").getchannel("A"))
     return np.where(alpha > alpha.max() // 2, keys, np.int32(blank))
-
-
-def _packed(rgb: np.ndarray) -> np.ndarray:
-    return cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA).view("<i4")[..., 0] & 0xFFFFFF

@@ -19,7 +19,7 @@ from wildseg.datasets.samples import Sample
 from wildseg.media.images import check_size, open_image, upright_size_hw
 from wildseg.support.errors import WildsegError, reason
 
-_WHITE = 0xFFFFFF  # what IGNORED_ID becomes in a PNG
+WHITE = 0xFFFFFF  # what IGNORED_ID becomes in a PNG
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,11 @@ def read_labels(sample: Sample) -> Labels:
             return _paint_instances(sample)
 
 
+def listed_segments(sample: Sample) -> list[Segment]:
+    """Of a panoptic sample, with no areas or boxes yet."""
+    return [Segment(a.id, a.category, iscrowd=a.iscrowd) for a in sample.annotations]
+
+
 def check_same_size(sample: Sample, labels: Labels, image_hw: tuple[int, ...]) -> None:
     height, width = image_hw
     label_height, label_width = labels.scene.ids.shape
@@ -116,13 +121,13 @@ def check_some_pixel_is_labelled(samples: Iterable[Sample]) -> None:
 
 def _read_panoptic(sample: Sample) -> Labels:
     ids = read_ids(sample.label_path)
-    segments = measure([Segment(a.id, a.category, iscrowd=a.iscrowd) for a in sample.annotations], ids)
+    segments = measure(listed_segments(sample), ids)
     if sum(segment.area for segment in segments) == np.count_nonzero(ids):
         return Labels(Scene(ids, segments), True)
     unlisted = set(distinct(ids)) - {VOID_ID, *(segment.id for segment in segments)}
     where = np.isin(ids, list(unlisted))
-    ids[where] = np.where(ids[where] == _WHITE, IGNORED_ID, VOID_ID)
-    return Labels(Scene(ids, segments), True, unlisted_ids=tuple(sorted(unlisted - {_WHITE})))
+    ids[where] = np.where(ids[where] == WHITE, IGNORED_ID, VOID_ID)
+    return Labels(Scene(ids, segments), True, unlisted_ids=tuple(sorted(unlisted - {WHITE})))
 
 
 def _paint_instances(sample: Sample) -> Labels:

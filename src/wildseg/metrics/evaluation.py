@@ -3,15 +3,17 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from wildseg.core.scene import Scene
-from wildseg.datasets.hidden import HiddenSpec, parse_hidden
-from wildseg.datasets.labels import Labels, read_labels
+from wildseg.datasets.hidden import HiddenClasses, HiddenSpec, parse_hidden
+from wildseg.datasets.labels import listed_segments, read_labels
 from wildseg.datasets.layouts import ANOMALY, NORMAL, is_anomaly_set, open_anomaly_set, open_dataset
-from wildseg.datasets.samples import Dataset
+from wildseg.datasets.samples import Dataset, Sample
 from wildseg.metrics.anomaly import AnomalyTally
-from wildseg.metrics.matching import Match, match_segments
+from wildseg.metrics.matching import Match, match_overlaps, match_segments
 from wildseg.metrics.report import Report, make_report
+from wildseg.metrics.run_lengths import read_run_lengths
 from wildseg.metrics.runs import Run
 from wildseg.metrics.semantic import SemanticTally
 from wildseg.metrics.tubes import TubeTally
@@ -22,6 +24,14 @@ from wildseg.support.progress import progress_bar
 from wildseg.support.threads import mapped
 
 log = logging.getLogger(__name__)
+
+
+class _Comparison(NamedTuple):
+    """Of one image."""
+
+    matches: list[list[Match]]  # for each run
+    scenes: tuple[Scene, Scene] | None = None  # the truth and the first run's, unless PQ is all there is
+    boxed_objects: int = 0
 
 
 def evaluate(
@@ -58,28 +68,24 @@ def evaluate(
     matches = [list[list[Match]]() for _ in runs]
     boxed_objects = 0
 
-    def compare(place: int) -> tuple[Labels, Scene, list[list[Match]]]:
-        labels = read_labels(sample := dataset.samples[place])
-        if labels.boxed_ids and not is_panoptic:
-            raise WildsegError(
-                f"{sample.label_path}: class masks are scored against masks, but {sample.file_name} has boxes"
-            )
-        scenes = [run.scene(place, labels.scene.ids.shape) for run in runs]
-        found = [match_segments(labels, scene, hidden) if is_panoptic else [] for scene in scenes]
-        return labels, scenes[0], found
+    def compare(place: int) -> _Comparison:
+        sample = dataset.samples[place]
+        if sample.label_format == "panoptic" and not is_semantic and sample.video is None:
+            return _compare_run_lengths(sample, place, runs, hidden)
+        return _compare_pixels(sample, place, runs, hidden)
 
     with progress_bar() as bar:
         samples = bar.track(dataset.samples, description="Scoring")
-        compared = mapped(compare, range(len(dataset.samples)))
-        for sample, (labels, predicted, found) in zip(samples, compared, strict=True):
-            true = labels.scene
-            boxed_objects += sum(segment.id in labels.boxed_ids for segment in true.segments)
-            for of_run, of_image in zip(matches, found, strict=True):
+        for sample, found in zip(samples, mapped(compare, range(len(dataset.samples))), strict=True):
+            for of_run, of_image in zip(matches, found.matches, strict=True):
                 of_run.append(of_image)
-            if is_semantic:
-                pixels.add(true.class_map(known), predicted.class_map(known), sample.video)
-            if is_panoptic and sample.video is not None:
-                tubes.add(true, predicted, sample.video)
+            boxed_objects += found.boxed_objects
+            if found.scenes:
+                true, predicted = found.scenes
+                if is_semantic:
+                    pixels.add(true.class_map(known), predicted.class_map(known), sample.video)
+                if is_panoptic and sample.video is not None:
+                    tubes.add(true, predicted, sample.video)
     if boxed_objects:
         log.warning("%d true objects have only a box, and are matched by the IoU of boxes", boxed_objects)
     semantic = pixels.scores() if is_semantic else None
@@ -93,6 +99,30 @@ def evaluate(
         semantic=semantic,
         boxed_objects=boxed_objects,
     )
+
+
+def _compare_run_lengths(sample: Sample, place: int, runs: list[Run], hidden: HiddenClasses) -> _Comparison:
+    truth = read_run_lengths(sample.label_path)
+    true = listed_segments(sample)
+    matches = []
+    for run in runs:
+        prediction, predicted = run.run_lengths(place, truth.size_hw)
+        overlaps = truth.overlaps([s.id for s in true], prediction, [s.id for s in predicted])
+        matches.append(match_overlaps(true, predicted, overlaps, hidden))
+    return _Comparison(matches)
+
+
+def _compare_pixels(sample: Sample, place: int, runs: list[Run], hidden: HiddenClasses) -> _Comparison:
+    labels = read_labels(sample)
+    is_panoptic = runs[0].is_panoptic
+    if labels.boxed_ids and not is_panoptic:
+        raise WildsegError(
+            f"{sample.label_path}: class masks are scored against masks, but {sample.file_name} has boxes"
+        )
+    scenes = [run.scene(place, labels.scene.ids.shape) for run in runs]
+    matches = [match_segments(labels, scene, hidden) if is_panoptic else [] for scene in scenes]
+    boxed_objects = sum(segment.id in labels.boxed_ids for segment in labels.scene.segments)
+    return _Comparison(matches, (labels.scene, scenes[0]), boxed_objects)
 
 
 def _evaluate_anomalies(dataset: Dataset, predictions: Path) -> Report:

@@ -2,22 +2,23 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from posixpath import basename, normpath, splitext
 
 import numpy as np
 
 from wildseg.core.classes import UNKNOWN_NAME, ClassTable
 from wildseg.core.id_maps import distinct, renumber
-from wildseg.core.scene import Scene
-from wildseg.core.segment import Segment
+from wildseg.core.scene import VOID_ID, Scene
+from wildseg.core.segment import Segment, measure
 from wildseg.datasets.coco import read_coco
 from wildseg.datasets.hidden import HiddenClasses
 from wildseg.datasets.label_images import Legend, read_class_mask, read_ids
-from wildseg.datasets.labels import read_labels
+from wildseg.datasets.labels import WHITE, listed_segments
 from wildseg.datasets.mask_folders import CLASS_FILE, read_class_list
 from wildseg.datasets.samples import Dataset, Sample, joined
 from wildseg.media.folders import find_images
+from wildseg.metrics.run_lengths import RunLengths, read_run_lengths
 from wildseg.results.folders import RESULTS_FILE, UNKNOWN_SCORES, result_files
 from wildseg.support.errors import WildsegError
 
@@ -25,9 +26,9 @@ log = logging.getLogger(__name__)
 
 # Names come before ids: `segment` makes its ids from file names, and cannot know the truth's own.
 _IMAGE_KEYS: tuple[Callable[[Sample], object], ...] = (
-    lambda sample: PurePosixPath(sample.file_name).with_suffix(""),
-    lambda sample: (sample.video, PurePosixPath(sample.file_name).stem),
-    lambda sample: PurePosixPath(sample.file_name).stem,
+    lambda sample: splitext(normpath(sample.file_name))[0],
+    lambda sample: (sample.video, splitext(basename(sample.file_name))[0]),
+    lambda sample: splitext(basename(sample.file_name))[0],
     lambda sample: sample.image_id,
 )
 
@@ -49,14 +50,24 @@ class Run:
 
     def scene(self, place: int, size_hw: tuple[int, ...]) -> Scene:
         """The prediction for the truth's image at `place`, less the classes that are not scored."""
+        if not self.is_panoptic:
+            return self._read_classes(self._samples[place], size_hw)
+        lengths, segments = self.run_lengths(place, size_hw)
+        return Scene(ids := lengths.pixels(), measure(segments, ids))
+
+    def run_lengths(self, place: int, size_hw: tuple[int, ...]) -> tuple[RunLengths, list[Segment]]:
+        """The same of a panoptic run, without pixels. The segments have no areas or boxes."""
         sample = self._samples[place]
-        scene = _read_panoptic(sample) if self.is_panoptic else self._read_classes(sample)
-        if scene.ids.shape != size_hw:
-            found, wanted = (f"{width}x{height}" for height, width in (scene.ids.shape, size_hw))
-            raise WildsegError(
-                f"{sample.label_path}: is {found}, but the truth of {sample.file_name} is {wanted}"
-            )
-        return replace(scene, segments=tuple(s for s in scene.segments if s.name in self._scored))
+        path = sample.label_path
+        lengths = read_run_lengths(path)
+        _check_size(sample, lengths.size_hw, size_hw)
+        present = set(np.unique_values(lengths.ids).tolist())
+        listed = {annotation.id for annotation in sample.annotations}
+        if unlisted := present - listed - {VOID_ID, WHITE}:
+            raise WildsegError(f"{path}: segment {min(unlisted)} is in the PNG but not in the JSON")
+        if absent := listed - present:
+            raise WildsegError(f"{path}: segment {min(absent)} is in the JSON but not in the PNG")
+        return lengths, [segment for segment in listed_segments(sample) if segment.name in self._scored]
 
     def unknown_levels(self, place: int) -> np.ndarray | None:
         """(H, W) from 0 to 65535, if the run wrote its maps."""
@@ -64,12 +75,21 @@ class Run:
         path = labels.parent.parent / UNKNOWN_SCORES / labels.name
         return read_ids(path) if path.exists() else None
 
-    def _read_classes(self, sample: Sample) -> Scene:
+    def _read_classes(self, sample: Sample, size_hw: tuple[int, ...]) -> Scene:
         assert sample.legend
         values = read_class_mask(sample.label_path, sample.legend)
-        present = [index for index in distinct(values) if index >= 0]
+        _check_size(sample, values.shape, size_hw)
+        present = [i for i in distinct(values) if i >= 0 and self._classes[i].name in self._scored]
         segments = tuple(Segment(place, self._classes[index]) for place, index in enumerate(present, 1))
         return Scene(renumber(values, present), segments)
+
+
+def _check_size(sample: Sample, found_hw: tuple[int, ...], true_hw: tuple[int, ...]) -> None:
+    if found_hw != true_hw:
+        found, wanted = (f"{width}x{height}" for height, width in (found_hw, true_hw))
+        raise WildsegError(
+            f"{sample.label_path}: is {found}, but the truth of {sample.file_name} is {wanted}"
+        )
 
 
 def _read_indices(folder: Path, truth: Dataset) -> Dataset:
@@ -96,7 +116,9 @@ def _paired(run: Dataset, truth: Dataset) -> list[Sample]:
         by_key = {key(sample): sample for sample in run.samples}
         keys = [key(sample) for sample in truth.samples]
         if len(by_key) == len(run.samples) and len(set(keys)) == len(keys):
-            best = min(best, [by_key.get(each) for each in keys], key=lambda found: found.count(None))
+            best = min(best, [by_key.get(each) for each in keys], key=lambda found: sum(not s for s in found))
+        if all(best):
+            break
     missing = [sample.file_name for sample, found in zip(truth.samples, best, strict=True) if found is None]
     if missing:
         others = f", nor for {len(missing) - 1} more images" if len(missing) > 1 else ""
@@ -120,14 +142,3 @@ def _scored_names(run: Dataset, truth: Dataset, hidden: HiddenClasses) -> set[st
             run.source, ", ".join(taught),
         )  # fmt: skip
     return scored
-
-
-def _read_panoptic(sample: Sample) -> Scene:
-    labels = read_labels(sample)
-    path = sample.label_path
-    if labels.unlisted_ids:
-        raise WildsegError(f"{path}: segment {labels.unlisted_ids[0]} is in the PNG but not in the JSON")
-    for segment in labels.scene.segments:
-        if not segment.area:
-            raise WildsegError(f"{path}: segment {segment.id} is in the JSON but not in the PNG")
-    return labels.scene
