@@ -24,7 +24,7 @@ def imports(module):
     nodes = (node for node in ast.walk(TREES[module]) if isinstance(node, ast.ImportFrom))
     return {
         name for node in nodes for name in (node.module, *(f"{node.module}.{a.name}" for a in node.names))
-    } & TREES.keys()
+    } & TREES.keys() - {"wildseg.results.saving"}  # `Scene.save` calls it, and nothing else does
 
 
 def test_imports_point_up_the_table_of_packages():

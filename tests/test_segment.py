@@ -1,8 +1,6 @@
-import io
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -124,19 +122,6 @@ def test_known_only_leaves_unknown_objects_void(model, shapes):
     assert not closed.unknowns and not closed.ids[scene.mask(scene.unknowns[0])].any()
 
 
-def test_overlays_mark_unknown_objects_and_show_in_a_notebook():
-    ids = np.zeros((200, 300), np.int32)
-    ids[20:180, 10:140], ids[20:180, 160:290] = 1, 2
-    categories = Category(3, "<b>\n猫", True), Category(255, "unknown", True)
-    scene = Scene(
-        ids, tuple(Segment(key, category).measured(ids == key) for key, category in enumerate(categories, 1))
-    )
-    red, green, blue = np.asarray(scene.draw()).astype(int).transpose(2, 0, 1)
-    magenta = (red > green + 40) & (blue > green + 40)
-    assert magenta[ids == 2].mean() > 0.5 and not magenta[ids == 1].any()
-    assert Image.open(io.BytesIO(scene._repr_jpeg_())).size == (300, 200)
-
-
 @given(st.lists(st.integers(1, 2**24 - 1), min_size=1, max_size=6, unique=True), st.integers(0, 2**32))
 def test_scenes_survive_writing_and_reading(tmp_path_factory, segment_ids, seed):
     folder, cat = tmp_path_factory.mktemp("results"), Category(0, "../cat", True)
@@ -149,14 +134,12 @@ def test_scenes_survive_writing_and_reading(tmp_path_factory, segment_ids, seed)
     assert np.array_equal(read.ids, ids) and read.segments == scene.segments
 
 
-def test_guesses_are_written_read_and_drawn(tmp_path):
+def test_guesses_are_written_and_read(tmp_path):
     classes = ClassTable.of([])
-    ids = np.ones((60, 200), np.int32)
-    unnamed = Segment(1, classes.unknown, 0.5).measured(ids == 1)
-    scene = Scene(ids, (replace(unnamed, guess="goat", guess_score=0.75),))
+    segment = Segment(1, classes.unknown, 0.5, 1, (0, 0, 1, 1), guess="goat", guess_score=0.75)
     folder = PanopticFolder(tmp_path, classes)
-    assert folder.read_scene(folder.write_labels("a", scene)).segments == scene.segments
-    assert scene.draw() != Scene(ids, (unnamed,)).draw()
+    entry = folder.write_labels("a", Scene(np.ones((1, 1), np.int32), (segment,)))
+    assert folder.read_scene(entry).segments == (segment,)
 
 
 def test_faulty_models_are_explained(tmp_path, toy_model):

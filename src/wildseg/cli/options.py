@@ -7,7 +7,10 @@ from typer import Argument, Option
 
 DataSplit = Annotated[str, Option("--split", help="The split to take from a data set's root.")]
 Device = Annotated[str | None, Option(help="cpu or cuda.", show_default="cuda if there is one")]
-Format = Annotated[str, Option(help="coco (panoptic), or vspw (class-index PNGs).")]
+Format = Annotated[
+    str,
+    Option(help="coco (panoptic); instances or yolo, which add that data set; or vspw (class-index PNGs)."),
+]
 EnsembleMode = Annotated[str, Option(help="mean, or max to let the most confident model decide.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
 Unknown = Annotated[

@@ -48,9 +48,9 @@ def print_report(report: Report, *, per_class: bool) -> None:
     if report.classes or report.groups:
         _print_panoptic(report, per_class)
     if report.anomaly:
-        table = _table("", "AP", "FPR95", "anomalies covered", "false objects an image")
+        table = _table("", "AP", "FPR95", "anomalies covered", "false unknowns an image")
         shares = (_number(report.anomaly.get(key)) for key in ("ap", "fpr95", "covered"))
-        table.add_row(_counted(report.images, "image"), *shares, f"{report.anomaly['false_objects']:.2f}")
+        table.add_row(_counted(report.images, "image"), *shares, f"{report.anomaly['false_unknowns']:.2f}")
         _print(table)
     if report.semantic:
         if per_class:
@@ -160,6 +160,8 @@ def print_data_report(report: DataReport) -> None:
     _print(
         f"Of the pixels, {report.void_share:.1%} are void (unlabelled) and {report.ignored_share:.1%} ignored"
     )
+    for note in report.notes:
+        _print(note)
     if report.sheet:
         _print(f"Contact sheet: {report.sheet}")
     _print(f"{_counted(len(report.faults), 'fault')}{':' if report.faults else ''}")

@@ -23,6 +23,17 @@ def segment(
             help="A built-in name, a model folder or a Hub id. Several make an ensemble.", show_default="coco"
         ),
     ] = None,
+    classes: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Keep only these classes; `unknown` is one.", show_default="all"),
+    ] = None,
+    min_score: Annotated[float, Option(help="Keep only the segments with at least this score.")] = 0.0,
+    tile: Annotated[
+        bool, Option("--tile", help="Also look at large or crowded photos piece by piece. Slower.")
+    ] = False,
+    tile_size: Annotated[
+        int | None, Option(metavar="PIXELS", help="The side of those tiles.", show_default="640")
+    ] = None,
     ensemble: EnsembleMode = "mean",
     tta: Annotated[
         bool, Option("--tta", help="Fuse 8 scales, each also mirrored. About 20 times slower.")
@@ -53,7 +64,7 @@ def segment(
         bool, Option("--maps", help="Also write each pixel's confidence and unknown score.")
     ] = False,
     overlays: Annotated[
-        bool | None, Option(help="Draw an overlay for each input.", show_default="for coco")
+        bool | None, Option(help="Draw an overlay for each input.", show_default="unless vspw")
     ] = None,
     split: DataSplit = "val",
     device: Device = None,
@@ -65,6 +76,9 @@ def segment(
         inputs,
         out,
         model=model or "coco",
+        classes=classes,
+        min_score=min_score,
+        tile=tile if tile_size is None else tile_size,
         ensemble=ensemble,
         tta=tta,
         video=video,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from wildseg.core.plain_names import PLAIN_NAMES
 from wildseg.support.errors import WildsegError, unknown_name
 
 UNKNOWN_NAME = "unknown"
@@ -30,6 +31,11 @@ class Category:
     @property
     def is_unknown(self) -> bool:
         return self.isthing and self.name == UNKNOWN_NAME
+
+    @property
+    def plain_name(self) -> str:
+        """For people to read: "wall", not "wall-other-merged"."""
+        return PLAIN_NAMES.get(self.name, self.name)
 
     def to_coco(self) -> dict[str, Any]:
         return {"id": self.id, "name": self.name, "isthing": int(self.isthing)}

@@ -51,6 +51,11 @@ class Segment:
         }
         return info | {"guess": self.guess, "guess_score": round(self.guess_score, 4)} if self.guess else info
 
+    def to_dict(self) -> dict[str, Any]:
+        """With every key, whatever the kind of segment."""
+        kind = {"name": self.name, "isthing": self.isthing, "is_unknown": self.is_unknown}
+        return {"id": self.id, **kind, "guess": None, "guess_score": 0.0} | self.to_coco()
+
     @property
     def name(self) -> str:
         return self.category.name
@@ -71,6 +76,12 @@ class Segment:
     def xyxy(self) -> tuple[float, float, float, float]:
         x, y, width, height = self.bbox
         return x, y, x + width, y + height
+
+    def cut_from(self, ids: np.ndarray) -> tuple[tuple[slice, slice], np.ndarray]:
+        """The rows and columns of its box, and its mask within them."""
+        left, top, right, bottom = map(round, self.xyxy)
+        region = slice(top, bottom), slice(left, right)
+        return region, ids[region] == self.id
 
     def measured(self, mask: np.ndarray, left: int = 0, top: int = 0) -> Segment:
         """This segment with the area and box of `mask`, (h, w) bool, whose corner is at (left, top)."""

@@ -32,6 +32,9 @@ _RESERVED = (
     "discovery",
     "panoptic.json",
     "classes.json",
+    "objects.csv",
+    "instances.json",
+    "yolo",
 )  # a video's folder lies beside these
 
 Input = PathLike | int  # a path, a stream's URL as text, or a camera's index

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageOps
 
-from wildseg.core.overlay import label_font
+from wildseg.core.fonts import font_for
 from wildseg.media.images import save_image
 from wildseg.support.errors import WildsegError
 
@@ -32,7 +32,7 @@ def save_contact_sheet(tiles: Sequence[tuple[Image.Image, str]], path: Path) -> 
     for place, (tile, caption) in enumerate(tiles):
         left, top = _GAP + place % columns * width, _GAP + place // columns * height
         text = " ".join(caption.split())[-_CAPTION_LENGTH:]
-        ImageDraw.Draw(sheet).text((left, top + 2), text, "black", label_font(13, bold=False))
+        ImageDraw.Draw(sheet).text((left, top + 2), text, "black", font_for(text, 13, bold=False))
         sheet.paste(tile, (left, top + _CAPTION))
     save_image(path, sheet, file_format, quality=90)
     return path
@@ -47,7 +47,7 @@ def save_rows(rows: Sequence[tuple[str, Sequence[Image.Image]]], path: Path) -> 
     for row, (caption, tiles) in enumerate(rows):
         top = _GAP + row * step
         text = "\n".join(line[:16] for line in caption.splitlines())
-        ImageDraw.Draw(sheet).text((_GAP, top), text, "black", label_font(15, bold=False))
+        ImageDraw.Draw(sheet).text((_GAP, top), text, "black", font_for(text, 15, bold=False))
         for column, tile in enumerate(tiles):
             sheet.paste(
                 ImageOps.pad(tile, (_ROW_TILE, _ROW_TILE), color="#eee"), (_ROW_CAPTION + column * step, top)

@@ -5,30 +5,34 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import batched
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from wildseg.core.classes import ClassTable
 from wildseg.core.evidence import Evidence
 from wildseg.core.scene import Scene
+from wildseg.core.selection import Names
 from wildseg.datasets.sources import Video, timed_images
 from wildseg.fusion.ensemble import MODES
-from wildseg.fusion.merge import MergeOptions, merge_evidence
+from wildseg.fusion.merge import merge_evidence
+from wildseg.media.arrays import AnyImage, as_photo, is_batch
 from wildseg.media.clips import frame_rate
-from wildseg.media.ignore_mask import IgnoreMask
-from wildseg.media.images import ImageSource, read_image
+from wildseg.media.images import ImageSource
+from wildseg.model.live import LiveParser
 from wildseg.model.loading import load_describer, load_predictor, stored_graphs
+from wildseg.model.options import SceneOptions
 from wildseg.model.predictor import Ensemble, Predictor
 from wildseg.model.second_opinion import describe
 from wildseg.model.store import DEFAULT_MODEL, open_model
+from wildseg.model.tiling import Tiling
 from wildseg.model.views import TTA_VIEWS
 from wildseg.runtime.graph import Runner
 from wildseg.support.errors import WildsegError, unknown_name
 from wildseg.support.files import PathLike, digest
 from wildseg.support.hub import CONFIG_FILE, WEIGHTS_FILE, fetch
-from wildseg.video.parser import VideoParser
 
 ModelNames = PathLike | Sequence[PathLike]
 
@@ -62,25 +66,49 @@ class Model:
         self.classes = ClassTable.union(stored.spec.all_classes for stored in self.stored)
         self.thresholds = replace(self.stored[0].spec.thresholds, **self._changes)
 
+    @overload
+    def segment(self, image: ImageSource, **options: Any) -> Scene: ...
+    @overload
+    def segment(self, image: Sequence[AnyImage] | Iterator[AnyImage], **options: Any) -> list[Scene]: ...
     def segment(
         self,
-        image: ImageSource,
+        image: Any,
         *,
+        classes: Names | None = None,
+        min_score: float = 0.0,
+        bgr: bool = False,
+        tile: bool | int = False,
         tta: bool = False,
         known_only: bool = False,
         complete: bool = False,
         ignore: ImageSource | None = None,
-    ) -> Scene:
-        """Label every pixel of a file, a PIL image, or an (H, W, 3) uint8 RGB array.
+    ) -> Scene | list[Scene]:
+        """Label every pixel of a file, a PIL image, an (H, W, 3) uint8 array or a (3, H, W) tensor.
 
-        `tta` fuses 8 scales, each also mirrored. With `known_only`, what would be an unknown object stays
-        void. With `complete`, all that is no known object gets its likeliest stuff class. Where the mask
-        `ignore` is white, pixels stay void.
+        A list or a batch of them gives a list. Arrays and tensors are RGB, or with `bgr`, in OpenCV's order.
+        Segments of other `classes`, or under `min_score`, become void. `tile` also looks at a large or
+        crowded photo piece by piece; a number is the tiles' side. `tta` fuses 8 scales, each also mirrored.
+        With `known_only`, what would be an unknown object stays void. With `complete`, all that is no known
+        object gets its likeliest stuff class. Where the mask `ignore` is white, pixels stay void.
         """
-        photo = read_image(image)
-        options = merge_options(known_only, complete, ignore)
-        scene = merge_evidence(self.evidence(photo, tta=tta), self.thresholds, photo.shape[:2], options)
-        return replace(scene, image=photo)
+        options = SceneOptions.of(
+            self.classes,
+            classes=classes,
+            min_score=min_score,
+            tile=tile,
+            tta=tta,
+            known_only=known_only,
+            complete=complete,
+            ignore=ignore,
+        )
+        predictor = self.predictor(options)
+        scenes = []
+        for batch in batched(image if is_batch(image) else [image], predictor.batch_size, strict=False):
+            photos = [as_photo(each, bgr=bgr) for each in batch]
+            for source, photo, evidence in zip(batch, photos, predictor.predict_each(photos), strict=True):
+                path = Path(source) if isinstance(source, str | os.PathLike) else None
+                scenes.append(replace(self.scene(photo, evidence, options), path=path))
+        return scenes if is_batch(image) else scenes[0]
 
     def stream(self, video: Video, *, fps: float | Fraction | None = None, **options: Any) -> Iterator[Scene]:
         """A scene for each frame of a video file, a folder of frames, or an iterator, which may be endless.
@@ -96,30 +124,55 @@ class Model:
     def live(
         self,
         *,
+        classes: Names | None = None,
+        min_score: float = 0.0,
+        bgr: bool = False,
         every_frame: bool = False,
         tta: bool = False,
         known_only: bool = False,
         complete: bool = False,
         ignore: ImageSource | None = None,
-    ) -> VideoParser:
+    ) -> LiveParser:
         """For frames that arrive one at a time: `scene = live.push(frame, seconds)`.
 
         The network runs on key frames, or with `every_frame` on all. Other options are those of `segment`.
         """
-        options = merge_options(known_only, complete, ignore)
-        # A track outlasts a dip in its score.
-        changes = {"keeps_doubtful": len(self.stored) == 1}
-        return VideoParser(
-            lambda frame: self.ensemble(tta, **changes).predict(frame),
+        options = SceneOptions.of(
             self.classes,
-            self.thresholds,
-            options,
-            every_frame,
+            classes=classes,
+            min_score=min_score,
+            tta=tta,
+            known_only=known_only,
+            complete=complete,
+            ignore=ignore,
         )
+        return self.parser(options, every_frame=every_frame, bgr=bgr)
 
     def evidence(self, photo: np.ndarray, *, tta: bool = False) -> Evidence:
         """The soft output for an (H, W, 3) uint8 RGB array: what `segment` merges."""
         return self.ensemble(tta).predict(photo)
+
+    def predictor(self, options: SceneOptions) -> Ensemble | Tiling:
+        """The first half of `segment`, from photos to their evidence."""
+        ensemble = self.ensemble(options.tta)
+        return Tiling(ensemble, options.tile_side) if options.tile_side else ensemble
+
+    def scene(self, photo: np.ndarray, evidence: Evidence, options: SceneOptions) -> Scene:
+        """The second half."""
+        scene = merge_evidence(evidence, self.thresholds, photo.shape[:2], options.merge)
+        return replace(scene, image=photo, classes=self.classes).filter(where=options.selection)
+
+    def parser(self, options: SceneOptions, *, every_frame: bool, bgr: bool = False) -> LiveParser:
+        keeps_doubtful = len(self.stored) == 1  # a track outlasts a dip in its score
+        return LiveParser(
+            lambda frame: self.ensemble(options.tta, keeps_doubtful=keeps_doubtful).predict(frame),
+            self.classes,
+            self.thresholds,
+            options.merge,
+            every_frame,
+            selection=options.selection,
+            bgr=bgr,
+        )
 
     @cached_property
     def predictors(self) -> list[Predictor]:
@@ -151,10 +204,6 @@ class Model:
     def __repr__(self) -> str:
         names = " + ".join(stored.folder.name for stored in self.stored)
         return f"<wildseg.Model {names}: {len(self.classes.known)} known classes>"
-
-
-def merge_options(known_only: bool, complete: bool, ignore: ImageSource | None) -> MergeOptions:
-    return MergeOptions(known_only, complete, None if ignore is None else IgnoreMask(ignore))
 
 
 def load(

@@ -1,17 +1,20 @@
 """Photos, from their files to their results."""
 
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from rich.progress import Progress
 
 from wildseg.core.evidence import Evidence
 from wildseg.datasets.sources import Source
-from wildseg.fusion.merge import MergeOptions, merge_evidence
 from wildseg.media.images import read_image
 from wildseg.model.model import Model
+from wildseg.model.options import SceneOptions
 from wildseg.results.journal import Entry
 from wildseg.results.photos import ResultsWriter
 from wildseg.results.soft import soft_path, write_soft
@@ -21,58 +24,66 @@ from wildseg.support.files import stamp
 from wildseg.support.threads import prefetched
 
 
-def segment_photos(
-    sources: list[Source],
-    model: Model,
-    writer: ResultsWriter,
-    summary: Summary,
-    bar: Progress,
-    options: MergeOptions,
-    *,
-    tta: bool,
-    save_soft: bool,
-) -> list[Entry]:
-    """The entries of those that finished."""
+class _Photo(NamedTuple):
+    source: Source
+    stamp: str
+    image: np.ndarray
 
-    def read(source: Source) -> tuple[str, np.ndarray | None] | WildsegError:
+
+@dataclass(frozen=True)
+class PhotoJob:
+    model: Model
+    options: SceneOptions
+    writer: ResultsWriter
+    summary: Summary
+    saves_soft: bool
+
+    def run(self, sources: list[Source], bar: Progress) -> list[Entry]:
+        """The entries of those that finished.
+
+        The next photo is decoded, and the last one drawn and written, while the network runs.
+        """
+        failed: set[Source] = set()
+        writing: Future[None] | None = None
+        shown = bar.track(sources, description="Segmenting") if sources else ()
+        with ThreadPoolExecutor(1) as scribe, closing(prefetched(map(self._read, sources), 1)) as outcomes:
+            for photo, evidence in self._predicted(self._sound(zip(shown, outcomes, strict=True), failed)):
+                if writing:
+                    writing.result()
+                writing = scribe.submit(self._write, photo, evidence)
+            if writing:
+                writing.result()
+        return [self.writer.entry(each.name, each.file_name) for each in sources if each not in failed]
+
+    def _read(self, source: Source) -> _Photo | Source | WildsegError:
+        """The source itself if it is finished already."""
         try:
             source_stamp = stamp(source.path)
-            return source_stamp, None if writer.has(source.name, source_stamp) else read_image(source.path)
+            if self.writer.has(source.name, source_stamp):
+                return source
+            image = read_image(source.path)
+            if ignore := self.options.merge.ignore:
+                ignore.check(image.shape[:2], source.path)
+            return _Photo(source, source_stamp, image)
         except WildsegError as error:
             return error
 
-    def write(name: str, source_stamp: str, photo: np.ndarray, evidence: Evidence) -> None:
-        size_hw = photo.shape[0], photo.shape[1]
-        if save_soft:
-            write_soft(soft_path(summary.folder, name), evidence, size_hw)
-        scene = merge_evidence(evidence, model.thresholds, size_hw, options)
-        writer.add(name, source_stamp, replace(scene, image=photo))
+    def _sound(self, outcomes: Iterable[tuple[Source, object]], failed: set[Source]) -> Iterator[_Photo]:
+        for source, outcome in outcomes:
+            if isinstance(outcome, WildsegError):
+                self.summary.report(str(outcome))
+                failed.add(source)
+            elif isinstance(outcome, _Photo):
+                yield outcome
 
-    def run(batch: list[tuple[str, str, np.ndarray]]) -> None:
-        evidence = model.ensemble(tta).predict_each([photo for *_, photo in batch]) if batch else ()
-        for item, seen in zip(batch, evidence, strict=True):
-            while writing:
-                writing.pop().result()
-            writing.append(scribe.submit(write, *item, seen))
-        batch.clear()
+    def _predicted(self, photos: Iterator[_Photo]) -> Iterator[tuple[_Photo, Evidence]]:
+        for first in photos:  # a run with nothing left to do loads no network
+            predictor = self.model.predictor(self.options)
+            batch = [first, *islice(photos, predictor.batch_size - 1)]
+            yield from zip(batch, predictor.predict_each([photo.image for photo in batch]), strict=True)
 
-    # The next photo is decoded, and the last one drawn and written, while the network runs.
-    finished = []
-    waiting: list[tuple[str, str, np.ndarray]] = []
-    writing: list[Future[None]] = []
-    with ThreadPoolExecutor(1) as scribe, closing(prefetched(map(read, sources), 1)) as photos:
-        for source, loaded in zip(
-            bar.track(sources, description="Segmenting") if sources else (), photos, strict=True
-        ):
-            if isinstance(loaded, WildsegError):
-                summary.report(str(loaded))
-                continue
-            finished.append(source)
-            if loaded[1] is not None:
-                waiting.append((source.name, loaded[0], loaded[1]))
-                if len(waiting) == model.ensemble(tta).batch_size:
-                    run(waiting)
-        run(waiting)
-        while writing:
-            writing.pop().result()
-    return [writer.entry(source.name, source.file_name) for source in finished]
+    def _write(self, photo: _Photo, evidence: Evidence) -> None:
+        name = photo.source.name
+        if self.saves_soft:
+            write_soft(soft_path(self.summary.folder, name), evidence, photo.image.shape[:2])
+        self.writer.add(name, photo.stamp, self.model.scene(photo.image, evidence, self.options))

@@ -9,7 +9,8 @@ from typing import Any
 from wildseg.core.classes import Category
 from wildseg.core.scene import Scene
 from wildseg.media.frames import Frame
-from wildseg.results.folders import RESULTS_FILE, ClassIndexFolder, PanopticFolder
+from wildseg.results.folders import RESULTS_FILE, PanopticFolder
+from wildseg.results.formats import ClassIndexFolder
 from wildseg.results.journal import Entry, Journal
 from wildseg.results.tracks import TRACKS_FILE, TrackRow, TrackTable
 
