@@ -4,22 +4,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from timm.data import ImageNetInfo
+from words import said
 
 from wildseg import Category, ClassTable, Objects
 from wildseg.core.evidence import UNKNOWN_INDEX
 from wildseg.model.second_opinion import SecondOpinion
 from wildseg.model.species import SpeciesClass, SpeciesConfig, kinds_named, recognised_kind
-
-IMAGENET = ImageNetInfo("imagenet-21k")
-OUTPUTS = {text.split(",")[0]: place for place, text in enumerate(IMAGENET.label_descriptions())}
-
-
-def said(**shares):
-    probs = np.zeros((1, IMAGENET.num_classes()), np.float32)
-    for name, share in shares.items():
-        probs[0, OUTPUTS[name.replace("_", " ")]] = share
-    return probs
 
 
 def config():

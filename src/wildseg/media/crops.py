@@ -6,8 +6,10 @@ import cv2
 import numpy as np
 
 CROP_SIDE = 168  # for the describer
-CLASSIFIER_SIDE = 224
+CLASSIFIER_SIDE = 224  # and for SigLIP
 _MARGIN = 0.05
+_GREY = 128
+_LONGEST = 2048
 
 
 def crop(image: np.ndarray, box_xyxy: np.ndarray | tuple[float, ...]) -> np.ndarray:
@@ -23,3 +25,20 @@ def squared(crops: list[np.ndarray], side: int = CROP_SIDE) -> np.ndarray:
     """(N, side, side, 3) uint8."""
     resized = [cv2.resize(each, (side, side), interpolation=cv2.INTER_AREA) for each in crops]
     return np.array(resized, np.uint8).reshape(-1, side, side, 3)
+
+
+def letterboxed(crops: list[np.ndarray]) -> np.ndarray:
+    """(N, s, s, 3) uint8, padded with grey. For naming: a pole that is stretched to a square is no pole."""
+    return np.stack([_letterboxed(each) for each in crops])
+
+
+def _letterboxed(image: np.ndarray) -> np.ndarray:
+    step = max(image.shape) // _LONGEST + 1  # a panorama must not take the square of its length
+    image = image[::step, ::step]
+    height, width = image.shape[:2]
+    side = max(height, width)
+    top, left = (side - height) // 2, (side - width) // 2
+    square = np.full((side, side, 3), _GREY, np.uint8)
+    square[top : top + height, left : left + width] = image
+    interpolation = cv2.INTER_AREA if side > CLASSIFIER_SIDE else cv2.INTER_CUBIC
+    return cv2.resize(square, (CLASSIFIER_SIDE, CLASSIFIER_SIDE), interpolation=interpolation)

@@ -10,6 +10,7 @@ from wildseg.core.evidence import UNKNOWN_INDEX, Objects
 from wildseg.media.crops import CLASSIFIER_SIDE, crop, squared
 from wildseg.model.exemplars import LEAST_BOX_SHARE, Exemplars
 from wildseg.model.species import SpeciesConfig
+from wildseg.networks.frozen.graphs import run_on_crops
 from wildseg.runtime.graph import Runner, Runners
 
 
@@ -56,14 +57,9 @@ class SecondOpinion:
 
 def describe(describer: Runner, crops: np.ndarray) -> np.ndarray:
     """(N, s, s, 3) uint8 -> (N, D) embeddings of unit length, for N above 0."""
-    return _in_batches(describer, crops, "embeddings")
+    return run_on_crops(describer, crops, "embeddings")
 
 
 def classify(classifier: Runner, crops: list[np.ndarray]) -> np.ndarray:
     """(N, K) probabilities, for N above 0."""
-    return _in_batches(classifier, squared(crops, CLASSIFIER_SIDE), "probs")
-
-
-def _in_batches(runner: Runner, crops: np.ndarray, output: str) -> np.ndarray:
-    batches = np.split(crops, range(runner.batch_size, len(crops), runner.batch_size))
-    return np.concatenate([runner({"crops": batch})[output] for batch in batches])
+    return run_on_crops(classifier, squared(crops, CLASSIFIER_SIDE), "probs")

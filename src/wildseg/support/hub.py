@@ -1,6 +1,7 @@
 """Find weights on disk, and download them only if they are not there."""
 
 import logging
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +17,7 @@ _COMMITS = {
     "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
+    "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "timm/vit_small_patch16_224.augreg_in21k": "e92009a28e352478c6e975418e05faa03b337559",
 }
@@ -45,7 +47,9 @@ def fetch(name: str, *file_sets: Sequence[str]) -> Path:
         files = next((files for files in file_sets if file_exists(repo, files[0], revision=revision)), ())
         if not files:
             raise FileNotFoundError(name)
-        log.info("Downloading %s", repo)
+        planned = [hf_hub_download(repo, file, revision=revision, dry_run=True) for file in files]
+        size = sum(file.file_size for file in planned if file.will_download)
+        log.info("Downloading %s (%s MB)", repo, f"{math.ceil(size / 1e6):,}")
         downloaded = [hf_hub_download(repo, file, revision=revision) for file in files]
         return Path(downloaded[0]).parent
     except Exception as error:  # the Hub's client raises its own errors and those of its HTTP library

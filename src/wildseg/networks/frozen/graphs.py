@@ -8,9 +8,10 @@ import numpy as np
 
 from wildseg.core.classes import Category
 from wildseg.media.crops import CLASSIFIER_SIDE, CROP_SIDE
-from wildseg.runtime.graph import IMAGE, Graph, Input, Weights, later
+from wildseg.runtime.graph import IMAGE, Graph, Input, Runner, Weights, later
 from wildseg.support.hub import pinned
 
+TEXT_TOKENS = 64
 _INT8_RANGES = Path(__file__).with_name("int8_ranges.toml")
 
 
@@ -30,6 +31,22 @@ def describer_graph(name: str) -> Graph:
 
 def classifier_graph(name: str) -> Graph:
     return _crop_graph("classifier", "classifier:Classifier", name, CLASSIFIER_SIDE, "probs")
+
+
+def crop_encoder_graph(name: str) -> Graph:
+    return _crop_graph("crop-encoder", "siglip:CropEncoder", name, CLASSIFIER_SIDE, "embeddings")
+
+
+def text_encoder_graph(name: str) -> Graph:
+    weights = Weights(later("wildseg.networks.frozen.siglip:TextEncoder", name), (name,))
+    tokens = Input((), np.ones((1, TEXT_TOKENS), np.int64))
+    return Graph("text-encoder", weights, {"tokens": tokens}, ("embeddings",))
+
+
+def run_on_crops(runner: Runner, crops: np.ndarray, output: str) -> np.ndarray:
+    """(N, s, s, 3) uint8 -> (N, ...), for N above 0."""
+    batches = np.split(crops, range(runner.batch_size, len(crops), runner.batch_size))
+    return np.concatenate([runner({"crops": batch})[output] for batch in batches])
 
 
 def _crop_graph(name: str, module_class: str, part: str, side: int, output: str) -> Graph:
