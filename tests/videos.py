@@ -36,6 +36,7 @@ class ColourModel(Model):
         self.classes, self.thresholds = CLASSES, Thresholds(stuff_pixels=0)
         self.calls, self._edit, self.names = 0, edit, []
         self.stored = []
+        self.guesser = None
 
     def fingerprint(self):
         return "colours"

@@ -41,6 +41,8 @@ def print_summary(summary: Summary) -> None:
     _print(f"Segmented {' and '.join(done)}{failed} into {summary.folder}")
     _print(f"  known objects:   {_commonest(summary.things)}")
     _print(f"  unknown objects: {summary.unknowns or 'none'}")
+    if summary.guesses:
+        _print(f"    probably:      {_commonest(summary.guesses)}")
     _print(f"  stuff:           {_commonest(summary.stuff)}")
 
 

@@ -60,6 +60,15 @@ def segment(
             show_default="the model's",
         ),
     ] = None,
+    guess: Annotated[bool, Option(help="Guess what each unknown object is.")] = True,
+    words: Annotated[
+        str | None,
+        Option(
+            metavar="A,B",
+            help="Guess among these words, or those of a .txt file. Needs SigLIP, a large download.",
+            show_default="everyday words",
+        ),
+    ] = None,
     maps: Annotated[
         bool, Option("--maps", help="Also write each pixel's confidence and unknown score.")
     ] = False,
@@ -89,6 +98,8 @@ def segment(
         format=format,
         known_only=known_only,
         unknown_threshold=unknown_threshold,
+        guess=guess,
+        words=words,
         maps=maps,
         overlays=overlays,
         split=split,
@@ -111,9 +122,15 @@ def ensemble(
     print_summary(wildseg.ensemble(results, out, mode=mode, format=format))
 
 
-def download(model: OneModel = "coco", device: Device = None) -> None:
+def download(
+    model: OneModel = "coco",
+    device: Device = None,
+    text: Annotated[
+        bool, Option("--text", help="Also fetch SigLIP, for `find`, `--words` and teaching by name.")
+    ] = False,
+) -> None:
     """Fetch a model's weights and compile it, for a machine that will be offline."""
-    wildseg.download(model, device=device)
+    wildseg.download(model, device=device, text=text)
     print(printable(f"{model} is ready"))
 
 

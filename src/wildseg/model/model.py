@@ -29,6 +29,9 @@ from wildseg.model.second_opinion import describe
 from wildseg.model.store import DEFAULT_MODEL, open_model
 from wildseg.model.tiling import Tiling
 from wildseg.model.views import TTA_VIEWS
+from wildseg.model.word_lists import Words, word_list
+from wildseg.naming.guessing import Guesser, open_guesser
+from wildseg.naming.matching import TextMatcher
 from wildseg.runtime.graph import Runner
 from wildseg.support.errors import WildsegError, unknown_name
 from wildseg.support.files import PathLike, digest
@@ -46,11 +49,15 @@ class Model:
         ensemble: str = "mean",
         device: str | None = None,
         unknown_threshold: float | None = None,
+        guess: bool = True,
+        words: Words | None = None,
     ) -> None:
         if ensemble not in MODES:
             raise unknown_name("ensemble", ensemble, MODES)
         if unknown_threshold is not None and not 0 <= unknown_threshold <= 1:
             raise WildsegError(f"the unknown threshold must be between 0 and 1, not {unknown_threshold}")
+        if words is not None and not guess:
+            raise WildsegError("--words are for guesses, which --no-guess turns off")
         listed = [names] if isinstance(names, str | os.PathLike) else list(names)
         self.stored = [open_model(name) for name in listed]
         # As they could be loaded again from any folder.
@@ -62,6 +69,8 @@ class Model:
             raise WildsegError("an ensemble needs at least one model")
         self._ensemble = ensemble
         self._device = device
+        self._guesses = guess
+        self._words = () if words is None else word_list(words)
         self._changes: dict[str, Any] = {} if unknown_threshold is None else {"objectness": unknown_threshold}
         self.classes = ClassTable.union(stored.spec.all_classes for stored in self.stored)
         self.thresholds = replace(self.stored[0].spec.thresholds, **self._changes)
@@ -160,7 +169,8 @@ class Model:
     def scene(self, photo: np.ndarray, evidence: Evidence, options: SceneOptions) -> Scene:
         """The second half."""
         scene = merge_evidence(evidence, self.thresholds, photo.shape[:2], options.merge)
-        return replace(scene, image=photo, classes=self.classes).filter(where=options.selection)
+        scene = replace(scene, image=photo, classes=self.classes).filter(where=options.selection)
+        return self.guesser.named(scene, photo) if self.guesser else scene
 
     def parser(self, options: SceneOptions, *, every_frame: bool, bgr: bool = False) -> LiveParser:
         keeps_doubtful = len(self.stored) == 1  # a track outlasts a dip in its score
@@ -178,6 +188,14 @@ class Model:
     def predictors(self) -> list[Predictor]:
         loaded = (load_predictor(stored, self._device) for stored in self.stored)
         return [replace(each, thresholds=replace(each.thresholds, **self._changes)) for each in loaded]
+
+    @cached_property
+    def guesser(self) -> Guesser | None:
+        """None if guesses are off, or if there are no words of the user's and no model has a classifier."""
+        if not self._guesses:
+            return None
+        classifiers = (each.runners.get("classifier") for each in self.predictors)
+        return open_guesser(next(filter(None, classifiers), None), self._words, self._device)
 
     def ensemble(self, tta: bool, **changes: Any) -> Ensemble:
         if tta:
@@ -199,7 +217,9 @@ class Model:
 
     def fingerprint(self) -> str:
         """Changes with anything that changes the results."""
-        return digest([stored.fingerprint() for stored in self.stored], self._ensemble, self.thresholds)
+        weights = [stored.fingerprint() for stored in self.stored]
+        guessing = self._words if self._guesses else (None,)  # nothing by default, so that older runs resume
+        return digest(weights, self._ensemble, self.thresholds, *guessing)
 
     def __repr__(self) -> str:
         names = " + ".join(stored.folder.name for stored in self.stored)
@@ -212,19 +232,27 @@ def load(
     ensemble: str = "mean",
     device: str | None = None,
     unknown_threshold: float | None = None,
+    guess: bool = True,
+    words: Words | None = None,
 ) -> Model:
     """Load a built-in model, a model folder or a Hub id, or a list of them as a "mean" or "max" ensemble.
 
     The device is CUDA if there is one.
     A lower `unknown_threshold` gives more unknown objects, and more false ones.
+    Each gets a `guess` at its name: an everyday word, or one of your `words`, which may be a .txt file.
     """
-    loaded = Model(model, ensemble, device, unknown_threshold)
-    _ = loaded.predictors
+    loaded = Model(model, ensemble, device, unknown_threshold, guess, words)
+    _ = loaded.predictors, loaded.guesser
     return loaded
 
 
-def download(model: ModelNames = DEFAULT_MODEL, *, device: str | None = None) -> None:
-    """Fetch a model's weights and compile it, so that later runs need no network and start quickly."""
+def download(model: ModelNames = DEFAULT_MODEL, *, device: str | None = None, text: bool = False) -> None:
+    """Fetch a model's weights and compile it, so that later runs need no network and start quickly.
+
+    With `text`, also what matches objects to texts: for `find`, `words` and teaching by name.
+    """
+    if text:
+        TextMatcher(device).download()
     for stored in load(model, device=device).stored:
         # Training needs the frozen parts even where compiled graphs stand in for them.
         for part in {

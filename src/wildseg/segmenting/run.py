@@ -11,6 +11,7 @@ from wildseg.media.images import ImageSource
 from wildseg.model.model import Model, ModelNames
 from wildseg.model.options import SceneOptions
 from wildseg.model.store import DEFAULT_MODEL
+from wildseg.model.word_lists import Words
 from wildseg.results.formats import folder_kind
 from wildseg.segmenting.dispatch import Dispatch
 from wildseg.segmenting.summary import Summary
@@ -36,6 +37,8 @@ def segment(
     format: str = "coco",
     known_only: bool = False,
     unknown_threshold: float | None = None,
+    guess: bool = True,
+    words: Words | None = None,
     maps: bool = False,
     overlays: bool | None = None,
     save_soft: bool = False,
@@ -57,9 +60,10 @@ def segment(
     kind = folder_kind(format)
     named = as_inputs(inputs)
     rate = frame_rate(fps) if video or fps is not None else None
-    if isinstance(model, Model) and unknown_threshold is not None:
-        raise WildsegError("give unknown_threshold to `wildseg.load`, since the model is already loaded")
-    model = model if isinstance(model, Model) else Model(model, ensemble, device, unknown_threshold)
+    if not isinstance(model, Model):
+        model = Model(model, ensemble, device, unknown_threshold, guess, words)
+    elif unknown_threshold is not None or words is not None or not guess:
+        raise WildsegError("give unknown_threshold, guess and words to `wildseg.load`: the model is loaded")
     options = SceneOptions.of(
         model.classes,
         classes=classes,

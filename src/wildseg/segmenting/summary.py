@@ -26,23 +26,25 @@ class Summary:
     things: Counter[str] = field(default_factory=Counter)
     stuff: Counter[str] = field(default_factory=Counter)
     unknowns: int = 0
+    guesses: Counter[str] = field(default_factory=Counter)
     faults: tuple[str, ...] = ()
 
-    def _count(self, category: Category) -> None:
+    def _count(self, category: Category, guess: str | None = None) -> None:
         if category.is_unknown:
             self.unknowns += 1
+            self.guesses.update([guess] if guess else [])
         else:
             (self.things if category.isthing else self.stuff)[category.name] += 1
 
     def add(self, other: Summary) -> None:
-        for name in ("images", "videos", "frames", "things", "stuff", "unknowns", "faults"):
+        for name in ("images", "videos", "frames", "things", "stuff", "unknowns", "guesses", "faults"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
 
     def add_images(self, entries: Sequence[Entry], classes: ClassTable) -> None:
         self.images += len(entries)
         for entry in entries:
             for info in entry["segments"]:
-                self._count(classes.by_id[info["category_id"]])
+                self._count(classes.by_id[info["category_id"]], info.get("guess"))
 
     def add_video(self, frames: int, categories: Sequence[Category]) -> None:
         self.videos = self.videos + bool(frames)
