@@ -1,4 +1,6 @@
 import itertools
+from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from videos import BLUE, CLASSES, GREEN, RED, ColourModel, changed, picture
 
 from wildseg import PixelProbs, WildsegError
 from wildseg.core.evidence import UNKNOWN_INDEX, Evidence
+from wildseg.media.frames import Frame
 from wildseg.video.checkpoint import load_key_frame, save_key_frame
 from wildseg.video.motion import MotionMeter, small_grey
 
@@ -42,10 +45,11 @@ def test_a_cut_calls_the_network_and_carries_nothing_over():
     frames[10:] = [
         np.where(np.ptp(f, axis=2, keepdims=True) > 0, f, f // 5).astype(np.uint8) for f in frames[10:]
     ]
-    assert [things(scene) for scene in ColourModel().stream(frames, fps=30)][9:11] == [
-        {"red": 1},
-        {"=blue": 3},
-    ]
+    for scenes in (
+        ColourModel().stream(frames, fps=30),
+        (e.scene for e in recorded(ColourModel(), frames, 40)),
+    ):
+        assert list(map(things, scenes)) == [{"red": 1}] * 10 + [{"=blue": 3}] * 2
 
 
 def test_an_object_keeps_its_id_through_a_short_occlusion_but_not_a_long_one():
@@ -76,7 +80,84 @@ def test_a_class_follows_the_evidence_and_not_one_frame():
     indices = [UNKNOWN_INDEX, 0, 0, 0, 1, UNKNOWN_INDEX, 0]
     model = ColourModel(lambda call, objects: changed(objects, class_indices=indices[call]))
     scenes = list(model.stream([picture((RED, 40, 40))] * 7, every_frame=True))
-    assert [things(scene) for scene in scenes] == [{"unknown": 2}] * 2 + [{"red": 2}] * 5
+    assert [things(scene) for scene in scenes] == [{"unknown": 2}] * 3 + [{"red": 2}] * 4
+
+
+def test_a_class_does_not_flicker_between_equals():
+    indices = [0, 1, 1, 0, 0, 1, 1, 0]
+    model = ColourModel(lambda call, objects: changed(objects, class_indices=indices[call]))
+    assert all(things(s) == {"red": 1} for s in model.stream([picture((RED, 40, 40))] * 8, every_frame=True))
+
+
+@pytest.mark.parametrize(
+    "sightings",  # in each frame, the (width, score) of each outline
+    [
+        [[(12, 0.9)], [(70, 0.9)], [(12, 0.9)], [(70, 0.9)]],
+        [[(30, 0.7)], [(30, 0.7), (70, 0.9)], [(30, 0.7), (70, 0.9)], [(70, 0.9)]],
+        [[(30, 0.9)], [(30, 0.3), (70, 0.9)], [(30, 0.3), (70, 0.9)], [(30, 0.3), (70, 0.9)]],
+    ],
+)
+def test_an_id_holds_while_an_outline_wavers_between_a_part_and_the_whole(sightings):
+    def outlines(call, objects):
+        widths, scores = np.array(sightings[call]).T
+        windows = np.array([[40, 40, 40 + width, 64] for width in widths]) / [160, 96, 160, 96]
+        return replace(objects[[0] * len(widths)], windows_xyxy=windows, scores=scores)
+
+    wide = picture((GREEN, 40, 40), (GREEN, 64, 40), (GREEN, 88, 40))
+    scenes = list(ColourModel(outlines).stream([wide] * 4, every_frame=True))
+    assert [[s.id for s in scene.unknowns] for scene in scenes] == [[2]] * 4
+    assert scenes[-1].unknowns[0].bbox == (40, 40, 70, 24)
+
+
+def test_an_object_too_fast_for_the_flow_keeps_its_id():
+    scenes = ColourModel().stream([picture((RED, left, 40)) for left in (4, 44, 84, 124)], every_frame=True)
+    assert [[(s.id, s.bbox[0]) for s in scene.objects] for scene in scenes] == [
+        [(1, left)] for left in (4, 44, 84, 124)
+    ]
+
+
+def recorded(model, images, fps=30):
+    times = (Fraction(number, fps) for number in itertools.count())
+    frames = map(Frame.numbered, itertools.count(), times, itertools.repeat(Fraction(1, fps)), images)
+    return list(model.live().parse_recorded(frames))
+
+
+def test_a_recording_is_labelled_from_the_key_frames_on_both_sides():
+    """Nothing moves, but the network's outline grows by 2 pixels from one key frame to the next."""
+
+    def grown(call, objects):
+        return replace(objects, windows_xyxy=objects.windows_xyxy + np.array([0, 0, 2 * call / 160, 0]))
+
+    parsed = recorded(ColourModel(grown), [picture((RED, 40, 40))] * 12)
+    assert [each.frame.number for each in parsed if each.key] == [0, 9, 11]
+    widths = [each.scene.objects[0].bbox[2] for each in parsed]
+    assert widths == sorted(widths) and (widths[1], widths[8], widths[11]) == (24, 26, 28)
+
+
+def test_a_recording_follows_motion_better_than_a_live_source():
+    lefts = range(4, 118, 6)
+    images = [picture((RED, left, 10)) for left in lefts]
+
+    def mean_iou(scenes):
+        pairs = [(scene.ids == 1, np.ptp(scene.image, axis=2) > 0) for scene in scenes]
+        return np.mean([(mask & truth).sum() / (mask | truth).sum() for mask, truth in pairs])
+
+    live = mean_iou(ColourModel().stream(images, fps=30))
+    assert mean_iou(each.scene for each in recorded(ColourModel(), images)) > live + 0.1
+
+
+def test_a_small_object_that_the_flow_loses_is_in_every_frame():
+    def speck(call, objects):
+        window = np.array([[40 + 4 * call, 40, 42 + 4 * call, 42]]) / [160, 96, 160, 96]
+        return replace(objects, windows_xyxy=window)
+
+    parsed = recorded(ColourModel(speck), [picture((RED, 40, 40))] * 10)
+    assert [things(each.scene) for each in parsed] == [{"red": 1}] * 10
+
+
+def test_frames_that_wait_for_a_key_frame_are_few_at_any_rate():
+    parsed = recorded(ColourModel(), [picture(size_hw=(32, 32))] * 70, fps=10_000)
+    assert [each.frame.number for each in parsed if each.key] == [0, 65, 69]
 
 
 def test_probabilities_are_fused_along_the_motion():

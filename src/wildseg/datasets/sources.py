@@ -3,21 +3,20 @@
 import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
-from wildseg.datasets.layouts import is_anomaly_set, is_root, open_dataset
+from wildseg.datasets.layouts import is_anomaly_set, is_root, read_dataset
 from wildseg.media.clips import VIDEO_SUFFIXES, Clip, ImageClip, open_clip
 from wildseg.media.folders import find_files, natural_key
-from wildseg.media.images import IMAGE_SUFFIXES, ImageSource
+from wildseg.media.images import IMAGE_SUFFIXES
 from wildseg.media.live import LiveSource, live_source, refuse_url
 from wildseg.support.errors import WildsegError
 from wildseg.support.files import PathLike, digest
 from wildseg.support.jobs import STATE_FOLDER
-from wildseg.support.threads import prefetched
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +37,6 @@ _RESERVED = (
 )  # a video's folder lies beside these
 
 Input = PathLike | int  # a path, a stream's URL as text, or a camera's index
-Video = Input | Iterable[ImageSource | tuple[ImageSource, float]]
 
 
 @dataclass(frozen=True)
@@ -91,24 +89,6 @@ def list_sources(inputs: Sequence[Path] | LiveSource, split: str, fps: Fraction 
     return Sources(images, {name: clip for name, (_, clip) in zip(names, clips, strict=True)}, faults)
 
 
-def timed_images(video: Video, fps: Fraction) -> Iterator[tuple[ImageSource, float]]:
-    """Each with its seconds. Only files are read ahead. A damaged one raises after its last good frame."""
-    if not isinstance(video, str | os.PathLike | int):
-        for number, item in enumerate(video):
-            yield item if isinstance(item, tuple) else (item, float(number / fps))
-        return
-    faults: list[str] = []
-    named = as_inputs(video)
-    if isinstance(named, LiveSource):
-        frames = named.frames(faults)
-    else:
-        frames = prefetched(single_clip(named[0], fps).frames(faults))
-    for frame in frames:
-        yield frame.image, float(frame.time)
-    if faults:
-        raise WildsegError(faults[0])
-
-
 def single_clip(path: Path, fps: Fraction) -> Clip:
     """A video file, whatever its suffix, or a folder of frames."""
     refuse_url(path)
@@ -151,7 +131,7 @@ def _files_of(given: Path, split: str) -> list[Source]:
     if not given.exists():
         raise WildsegError(f"{given}: no such file or folder")
     if given.suffix.lower() == ".json" or is_root(given):
-        dataset = open_dataset(given, split)
+        dataset = read_dataset(given, split)
         log.info("Reading the %d images of the data set %s", len(dataset.samples), dataset.source)
         return [Source(sample.image_path, sample.file_name, sample.video) for sample in dataset.samples]
     if not given.is_dir():

@@ -15,13 +15,11 @@ from wildseg.core.classes import ClassTable
 from wildseg.core.evidence import Evidence
 from wildseg.core.scene import Scene
 from wildseg.core.selection import Names
-from wildseg.datasets.sources import Video, timed_images
 from wildseg.fusion.ensemble import MODES
 from wildseg.fusion.merge import merge_evidence
 from wildseg.media.arrays import AnyImage, as_photo, is_batch
 from wildseg.media.clips import frame_rate
 from wildseg.media.images import ImageSource
-from wildseg.model.live import LiveParser
 from wildseg.model.loading import load_describer, load_predictor, stored_graphs
 from wildseg.model.options import SceneOptions
 from wildseg.model.predictor import Ensemble, Predictor
@@ -36,6 +34,9 @@ from wildseg.runtime.graph import Runner
 from wildseg.support.errors import WildsegError, unknown_name
 from wildseg.support.files import PathLike, digest
 from wildseg.support.hub import CONFIG_FILE, WEIGHTS_FILE, fetch
+from wildseg.video.key_frames import KeyFramer
+from wildseg.video.parser import VideoParser
+from wildseg.video.streaming import Video, stream_scenes
 
 ModelNames = PathLike | Sequence[PathLike]
 
@@ -126,9 +127,7 @@ class Model:
         read ahead. A camera's index or an RTSP or HTTP URL gives its newest frame each time.
         `options` are those of `live`. A damaged file raises after its last good frame.
         """
-        parser = self.live(**options)
-        for image, seconds in timed_images(video, frame_rate(fps)):
-            yield parser.push(image, seconds)
+        yield from stream_scenes(video, frame_rate(fps), self.live(**options))
 
     def live(
         self,
@@ -141,7 +140,7 @@ class Model:
         known_only: bool = False,
         complete: bool = False,
         ignore: ImageSource | None = None,
-    ) -> LiveParser:
+    ) -> VideoParser:
         """For frames that arrive one at a time: `scene = live.push(frame, seconds)`.
 
         The network runs on key frames, or with `every_frame` on all. Other options are those of `segment`.
@@ -172,17 +171,15 @@ class Model:
         scene = replace(scene, image=photo, classes=self.classes).filter(where=options.selection)
         return self.guesser.named(scene, photo) if self.guesser else scene
 
-    def parser(self, options: SceneOptions, *, every_frame: bool, bgr: bool = False) -> LiveParser:
+    def parser(self, options: SceneOptions, *, every_frame: bool, bgr: bool = False) -> VideoParser:
         keeps_doubtful = len(self.stored) == 1  # a track outlasts a dip in its score
-        return LiveParser(
+        framer = KeyFramer(
             lambda frame: self.ensemble(options.tta, keeps_doubtful=keeps_doubtful).predict(frame),
             self.classes,
             self.thresholds,
             options.merge,
-            every_frame,
-            selection=options.selection,
-            bgr=bgr,
         )
+        return VideoParser(framer, options.selection, every_frame=every_frame, bgr=bgr)
 
     @cached_property
     def predictors(self) -> list[Predictor]:

@@ -9,7 +9,6 @@ from contextlib import closing
 from datetime import datetime
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from rich.progress import Progress
@@ -22,7 +21,7 @@ from wildseg.segmenting.video_overlay import OVERLAY_FILE
 from wildseg.segmenting.video_results import Outcome, VideoResults
 from wildseg.support.interrupts import stop_on_interrupt
 from wildseg.support.threads import prefetched
-from wildseg.video.parser import VideoParser
+from wildseg.video.parser import Parsed, VideoParser
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +37,7 @@ class LiveJob:
     def run(self, parser: VideoParser, bar: Progress) -> Outcome:
         results = self._results
         results.read_journal()
-        parser.first_id = max(results.tracks.rows, default=0) + 1
+        parser.framer.first_id = max(results.tracks.rows, default=0) + 1
         faults: list[str] = []
         log.info("Reading %s; Ctrl-C ends the run and completes its results", self._source.label)
         with stop_on_interrupt() as stop:
@@ -59,10 +58,10 @@ class LiveJob:
         start = Fraction(results.last_time + 1 if results.frames else 0)
         frames = self._source.frames(faults, results.frames, start, stop)
         task = bar.add_task(self._source.label, total=None)
-        with closing(frames), closing(prefetched(_parsed(frames, parser))) as parsed:
+        with closing(frames), closing(prefetched(_dated(frames, parser))) as parsed:
             try:
-                for frame, scene, image_fields in parsed:
-                    results.add(frame, scene, **image_fields)
+                for (frame, scene, key), date in parsed:
+                    results.add(frame, scene, key_frame=key is not None, date_captured=date)
                     bar.update(task, description=f"{self._source.label}: {results.frames:,} frames")
                     yield frame, scene
             finally:
@@ -80,12 +79,11 @@ class LiveJob:
             write_video(next(path for path in paths if not path.exists()), itertools.chain([first], drawn))
 
 
-def _parsed(frames: Iterable[Frame], parser: VideoParser) -> Iterator[tuple[Frame, Scene, dict[str, Any]]]:
+def _dated(frames: Iterable[Frame], parser: VideoParser) -> Iterator[tuple[Parsed, str]]:
+    """With the time of day at which each frame was taken."""
     for frame in frames:
         date = datetime.now().astimezone().isoformat(timespec="milliseconds")
-        scene = parser.push(frame.image, float(frame.time))
-        assert parser.key
-        yield frame, scene, {"key_frame": parser.key.time == scene.time, "date_captured": date}
+        yield parser.parse_live(frame), date
 
 
 def _drawn(recorded: Iterable[tuple[Frame, Scene]]) -> Iterator[Frame]:

@@ -1,16 +1,14 @@
 """One video, from its frames to its results folder. Memory does not grow with its length."""
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 from rich.progress import Progress
 
-from wildseg.core.scene import Scene
 from wildseg.media.clips import Clip
-from wildseg.media.frames import Frame
 from wildseg.media.live import LiveSource
 from wildseg.results.folders import PanopticFolder
 from wildseg.results.journal import Entry
@@ -20,9 +18,11 @@ from wildseg.segmenting.video_results import Outcome, VideoResults
 from wildseg.support.errors import WildsegError
 from wildseg.support.threads import prefetched
 from wildseg.video.checkpoint import load_key_frame, save_key_frame
-from wildseg.video.parser import KeyFrame, VideoParser
+from wildseg.video.key_frames import KeyFrame
+from wildseg.video.parser import VideoParser
 
 CHECKPOINT_SECONDS = 3.0
+_PARSED_AHEAD = 4  # scenes come in bursts, and are written while the network has the next key frame
 
 
 def job_for(clip: Clip, labels: PanopticFolder, state: Path, *, overlay: bool) -> VideoJob | LiveJob:
@@ -89,24 +89,17 @@ class VideoJob:
             return
         faults = list(self._progress["faults"])
         saved_at = time.monotonic()
-        with closing(prefetched(self._scenes(parser, faults))) as scenes:
-            for frame, scene, key, fault_count in scenes:
-                is_key = key.time == scene.time
-                entry = self._results.add(frame, scene, key_frame=is_key)
-                if is_key and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
-                    self._save(key, next_frame=frame.number + 1, faults=faults[:fault_count])
+        frames = prefetched(self._clip.frames(faults, self._progress["next_frame"]))
+        with closing(prefetched(parser.parse_recorded(frames), _PARSED_AHEAD)) as parsed:
+            for frame, scene, key in parsed:
+                entry = self._results.add(frame, scene, key_frame=key is not None)
+                if key and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                    self._save(key, next_frame=frame.number + 1, faults=list(faults))
                     saved_at = time.monotonic()
                 yield entry
-        self._progress["faults"] = list(dict.fromkeys(faults))
+        self._progress["faults"] = list(dict.fromkeys(faults))  # a resumed run may meet one again
         if parser.key:
             self._save(parser.key, is_done=True)
-
-    def _scenes(self, parser: VideoParser, faults: list[str]) -> Iterator[tuple[Frame, Scene, KeyFrame, int]]:
-        frames = ((frame, len(faults)) for frame in self._clip.frames(faults, self._progress["next_frame"]))
-        for frame, fault_count in prefetched(frames):
-            scene = parser.push(frame.image, float(frame.time))
-            assert parser.key
-            yield frame, scene, parser.key, fault_count
 
     def _save(self, key: KeyFrame, **changes: Any) -> None:
         self._progress |= changes | {"journal_bytes": self._results.journal.size}

@@ -9,7 +9,7 @@ from typing import Any
 from wildseg.core.classes import Category
 from wildseg.core.scene import Scene
 from wildseg.media.frames import Frame
-from wildseg.results.folders import RESULTS_FILE, PanopticFolder
+from wildseg.results.folders import PanopticFolder
 from wildseg.results.formats import ClassIndexFolder
 from wildseg.results.journal import Entry, Journal
 from wildseg.results.tracks import TRACKS_FILE, TrackRow, TrackTable
@@ -47,12 +47,12 @@ class VideoResults:
         return self.journal.size >= journal_bytes and all(path.exists() for path in paths)
 
     def remove(self) -> None:
-        for name in (RESULTS_FILE, TRACKS_FILE):
+        for name in (*self._labels.index_files, TRACKS_FILE):
             (self.folder / name).unlink(missing_ok=True)
         for entry in self.journal:
-            self._labels.labels_path(entry["name"]).unlink(missing_ok=True)
-            for info in entry["segments"]:
-                self._labels.crop_path(None, info["id"]).unlink(missing_ok=True)
+            crops = (self._labels.crop_path(None, info["id"]) for info in entry["segments"])
+            for path in (*self._labels.files(entry), *crops):
+                path.unlink(missing_ok=True)
 
     def add(self, frame: Frame, scene: Scene, **image_fields: Any) -> Entry:
         image = {"file_name": frame.file_name, "time": round(float(frame.time), 6), **image_fields}

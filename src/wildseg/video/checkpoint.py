@@ -11,7 +11,7 @@ import numpy as np
 from wildseg.core.classes import Category
 from wildseg.core.segment import Segment
 from wildseg.support.files import atomic
-from wildseg.video.parser import KeyFrame
+from wildseg.video.key_frames import KeyFrame
 from wildseg.video.tracking import Track
 
 
@@ -39,8 +39,7 @@ def load_key_frame(path: Path) -> tuple[KeyFrame, dict[str, Any]] | None:
             Segment(**s | {"category": Category(**s["category"]), "bbox": tuple(s["bbox"])})
             for s in key["segments"]
         )
-        return KeyFrame(**key | {"segments": segments, "tracks": [Track(**t) for t in key["tracks"]]}), table[
-            "progress"
-        ]
+        tracks = [Track(**track) for track in key["tracks"]]
+        return KeyFrame(**key | {"segments": segments, "tracks": tracks}), table["progress"]
     except OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile:
         return None

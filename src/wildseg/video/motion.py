@@ -1,5 +1,7 @@
 """How the picture has moved since the last key frame, by dense optical flow."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +10,7 @@ import numpy as np
 
 from wildseg.core.grids import WHOLE, stretch
 
-_PIXELS = 130_000  # flow is found at about this size
+_PIXELS = 65_000  # flow is found at about this size
 _LEAST_SIDE = 64
 _TOLERATED_ERROR = 24.0  # grey levels between a pixel and its source
 _CUT_SHARE = 0.45  # of the picture, which the previous frame does not explain
@@ -24,9 +26,11 @@ def small_grey(image: np.ndarray) -> np.ndarray:
 class Motion:
     """Maps lie on the current frame. Shifts and windows are shares of the picture's width and height."""
 
+    grey: np.ndarray  # (h, w): the current frame, from `small_grey`
+    step: np.ndarray  # (h, w, 2): in pixels, from each pixel to where it was one frame before
     shifts: np.ndarray  # (h, w, 2): from each pixel to where it was in the key frame
     trust: np.ndarray  # (h, w): from 0 to 1, how well that place explains the pixel
-    is_cut: bool = False
+    is_cut: bool
 
     @property
     def unexplained(self) -> float:
@@ -65,22 +69,34 @@ class MotionMeter:
     """Chains the flow between neighbouring frames, which holds up where one long step would not."""
 
     def __init__(self, key: np.ndarray) -> None:
-        self.key = self._previous = key  # from `small_grey`
+        self._key = self._previous = key  # from `small_grey`
         self._shifts = np.zeros((*key.shape, 2), np.float32)  # in pixels
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         self._flow.setFinestScale(1)
         self._flow.setVariationalRefinementAlpha(3.0)  # less smooth than usual: limbs move on their own
 
     def advance(self, grey: np.ndarray) -> Motion:
-        step = self._flow.calc(grey, self._previous, None)  # type: ignore[call-overload]
+        return self.follow(grey, self._flow.calc(grey, self._previous, None))  # type: ignore[call-overload]
+
+    def follow(self, grey: np.ndarray, step: np.ndarray) -> Motion:
+        """As `advance`, where the flow is known."""
         self._shifts = step + _shifted(self._shifts, step)
         is_cut = 1 - float(_trust(grey, self._previous, step).mean()) > _CUT_SHARE
         self._previous = grey
-        return Motion(
-            self._shifts / np.array(grey.shape[::-1], np.float32),
-            _trust(grey, self.key, self._shifts),
-            is_cut,
-        )
+        shares = self._shifts / np.array(grey.shape[::-1], np.float32)
+        return Motion(grey, step, shares, _trust(grey, self._key, self._shifts), is_cut)
+
+
+def backwards(motions: Sequence[Motion]) -> list[Motion]:
+    """Of consecutive frames but the last, as if the video played backwards from that one."""
+    meter = MotionMeter(motions[-1].grey)
+    pairs = itertools.pairwise(reversed(motions))
+    return [meter.follow(earlier.grey, _inverted(later.step)) for later, earlier in pairs][::-1]
+
+
+def _inverted(step: np.ndarray) -> np.ndarray:
+    """One round of fixed-point iteration carries masks as well as a second flow would."""
+    return -_shifted(step, -step)
 
 
 def _shifted(maps: np.ndarray, shifts: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:

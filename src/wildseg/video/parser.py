@@ -1,143 +1,135 @@
 """One video's scenes, a frame at a time: the network on key frames, and motion between them."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from wildseg.core.classes import ClassTable
-from wildseg.core.evidence import Evidence, PixelProbs
-from wildseg.core.scene import VOID_ID, Scene
-from wildseg.core.segment import Segment, measure
-from wildseg.core.thresholds import Thresholds
-from wildseg.fusion.merge import MergeOptions, merge
-from wildseg.media.images import ImageSource, read_image
+from wildseg.core.scene import Scene
+from wildseg.core.selection import Selection
+from wildseg.media.arrays import AnyImage, as_photo
+from wildseg.media.frames import Frame
 from wildseg.support.errors import WildsegError
-from wildseg.video.motion import Motion, MotionMeter, small_grey
-from wildseg.video.tracking import Track, Tracker, as_objects
+from wildseg.video.carrying import Interval, carried
+from wildseg.video.key_frames import KeyFrame, KeyFramer
+from wildseg.video.motion import Motion, MotionMeter, backwards, small_grey
 
 _KEY_SECONDS = 0.25
+_KEY_SECONDS_LOOKING_AHEAD = 0.3  # no frame is then more than half of this from a key frame
 _KEY_UNEXPLAINED = 0.2  # of the picture, which motion from the last key frame cannot account for
-_PAST_WEIGHT = 0.55  # of earlier evidence
-_PAST_SECONDS = 0.6  # in which it falls e-fold
+_MAX_WAITING_PIXELS = 100_000_000
+_MAX_WAITING_FRAMES = 64
 
 
-@dataclass
-class KeyFrame:
-    """All that a video's future depends on."""
-
-    time: float
-    grey: np.ndarray
-    probs: np.ndarray  # (C, h, w), fused over time
-    positions: np.ndarray  # (H, W), as `Scene.positions` gives them
-    segments: tuple[Segment, ...]
-    tracks: list[Track]
-    stuff_ids: list[int]  # by channel; 0 until the class is first drawn
-    last_id: int
+class Parsed(NamedTuple):
+    frame: Frame
+    scene: Scene
+    key: KeyFrame | None  # if the frame is one
 
 
-@dataclass
+class _Waiting(NamedTuple):
+    frame: Frame
+    motion: Motion
+
+
 class VideoParser:
-    """Get one from `Model.live`, and `push` each frame into it."""
+    """Get one from `Model.live`, and `push` each frame into it.
 
-    _predict: Callable[[np.ndarray], Evidence] = field(repr=False)
-    _classes: ClassTable = field(repr=False)
-    _thresholds: Thresholds = field(repr=False)
-    _options: MergeOptions
-    every_frame: bool
-    first_id: int = 1
+    Everything is tracked, selected or not, so an object keeps its id through a dip in its score.
+    """
 
-    def __post_init__(self) -> None:
+    def __init__(self, framer: KeyFramer, selection: Selection, *, every_frame: bool, bgr: bool) -> None:
+        self.framer = framer
         self.key: KeyFrame | None = None
+        self._selection = selection
+        self._every_frame = every_frame
+        self._bgr = bgr
         self._meter: MotionMeter | None = None
         self._time = -math.inf
 
-    def push(self, frame: ImageSource, time: float) -> Scene:
+    def push(self, frame: AnyImage, time: float) -> Scene:
         """The scene of the next frame. `time` is in seconds on any clock, and must rise."""
-        time = float(time)
-        if not self._time < time < math.inf:
-            raise WildsegError(f"a frame's time must be finite, and later than the last one's, not {time}")
-        image = read_image(frame)
-        grey = small_grey(image)
-        key = self.key
-        motion = None
-        if key and self._meter and key.positions.shape == image.shape[:2]:
-            motion = self._meter.advance(grey)
-        if key is None or motion is None or self._needs_network(time, key, motion):
-            self.continue_from(key := self._key_frame(image, grey, time, motion))
-            positions = key.positions
-            segments = key.segments
-            probs = key.probs
-        else:
-            positions = motion.carried(key.positions[None], cv2.INTER_NEAREST)[0]
-            if self._options.ignore:
-                positions[self._options.ignore.fitted(positions.shape)] = VOID_ID
-            segments = measure(key.segments, positions, range(1, len(key.segments) + 1))
-            probs = motion.carried(key.probs, cv2.INTER_NEAREST)
-        self._time = time
-        ids = np.array([VOID_ID, *(segment.id for segment in segments)], np.int32).take(positions)
-        return Scene(
-            ids, tuple(segment for segment in segments if segment.area), image, time, PixelProbs(probs)
-        )
+        return self._at_once(as_photo(frame, bgr=self._bgr), float(time))
+
+    def parse_live(self, frame: Frame) -> Parsed:
+        scene = self._at_once(frame.image, float(frame.time))
+        return Parsed(frame, scene, self.key if self.key and self.key.time == scene.time else None)
+
+    def parse_recorded(self, frames: Iterable[Frame]) -> Iterator[Parsed]:
+        """Each waits for the next key frame, and is labelled from both sides."""
+        waiting: list[_Waiting] = []
+        for frame in frames:
+            time = float(frame.time)
+            motion = self._motion(frame.image)
+            is_full = len(waiting) >= min(
+                _MAX_WAITING_FRAMES, _MAX_WAITING_PIXELS // frame.image[..., 0].size
+            )
+            if motion and not is_full and not self._needs_network(time, motion, _KEY_SECONDS_LOOKING_AHEAD):
+                waiting.append(_Waiting(frame, motion))
+                self._time = time
+            else:
+                yield from self._up_to_key(waiting, frame, motion)
+                waiting = []
+        if waiting:
+            yield from self._up_to_key(waiting[:-1], *waiting[-1])
 
     def continue_from(self, key: KeyFrame) -> None:
         self.key = key
         self._meter = MotionMeter(key.grey)
         self._time = key.time
 
-    def _needs_network(self, time: float, key: KeyFrame, motion: Motion) -> bool:
-        is_due = (
-            time + (time - self._time) > key.time + _KEY_SECONDS + 1e-3
-        )  # the next frame would be too late
-        return self.every_frame or is_due or motion.is_cut or motion.unexplained > _KEY_UNEXPLAINED
+    def _at_once(self, image: np.ndarray, time: float) -> Scene:
+        if not self._time < time < math.inf:
+            raise WildsegError(f"a frame's time must be finite, and later than the last one's, not {time}")
+        motion = self._motion(image)
+        if self.key and motion and not self._needs_network(time, motion, _KEY_SECONDS):
+            scene = carried(self.key, motion, self.framer.options.ignore)
+            self._time = time
+        else:
+            scene = self._new_key(image, time, motion).scene()
+        return self._shown(scene, image, time)
 
-    def _key_frame(self, image: np.ndarray, grey: np.ndarray, time: float, motion: Motion | None) -> KeyFrame:
-        """Changes nothing of the last key frame, which a caller may be saving."""
-        evidence = self._predict(image)
-        last = self.key
-        probs = evidence.pixels.unpadded()
-        past_weight = 0.0
-        if last and motion and not motion.is_cut:
-            past_weight = _PAST_WEIGHT * math.exp((last.time - time) / _PAST_SECONDS)
-            probs = _fused(probs, last.probs, motion, past_weight)
-        tracks = [replace(track, votes=track.votes.copy()) for track in last.tracks] if last else []
-        tracker = Tracker(len(self._classes.things), tracks)
-        drawn = tracker.update(evidence.objects, evidence.is_sure, time, motion, past_weight)
+    def _up_to_key(self, waiting: list[_Waiting], last: Frame, motion: Motion | None) -> Iterator[Parsed]:
+        start = self.key
+        end = self._new_key(last.image, float(last.time), motion)
+        if start and waiting:
+            scenes = self._between(start, waiting, end, motion)
+            for (frame, _), scene in zip(waiting, scenes, strict=True):
+                yield Parsed(frame, self._shown(scene, frame.image, float(frame.time)), None)
+        yield Parsed(last, self._shown(end.scene(), last.image, end.time), end)
 
-        stuff_ids = list(last.stuff_ids) if last else [0] * len(probs)
-        last_id = last.last_id if last else self.first_id - 1
-        ids = dict(enumerate(track.id for track in drawn)) | {-c: id for c, id in enumerate(stuff_ids) if c}
-        shown = {segment.id for segment in last.segments} if last and past_weight else set()
-        held = {origin for origin, id in ids.items() if id in shown}
-        size_hw = image.shape[0], image.shape[1]
-        scene, origins = merge(
-            PixelProbs(probs),
-            as_objects(drawn),
-            self._classes,
-            self._thresholds,
-            size_hw,
-            self._options,
-            held,
-        )
-        for origin in origins:
-            if not ids[origin]:
-                ids[origin] = last_id = last_id + 1
-                if origin < 0:
-                    stuff_ids[-origin] = last_id
-                else:
-                    drawn[origin].id = last_id
-        segments = tuple(
-            replace(s, id=ids[origin]) for s, origin in zip(scene.segments, origins, strict=True)
-        )
-        return KeyFrame(
-            time, grey, probs, scene.ids.astype(np.uint16), segments, tracker.tracks, stuff_ids, last_id
+    def _between(
+        self, start: KeyFrame, waiting: list[_Waiting], end: KeyFrame, at_end: Motion | None
+    ) -> Iterator[Scene]:
+        ignore = self.framer.options.ignore
+        if at_end is None or at_end.is_cut:
+            return (carried(start, motion, ignore) for _, motion in waiting)
+        interval = Interval(start, end, ignore)
+        from_end = backwards([*(motion for _, motion in waiting), at_end])
+        return (
+            interval.scene_at(float(frame.time), motion, back)
+            for (frame, motion), back in zip(waiting, from_end, strict=True)
         )
 
+    def _motion(self, image: np.ndarray) -> Motion | None:
+        if self.key and self._meter and self.key.ids.shape == image.shape[:2]:
+            return self._meter.advance(small_grey(image))
+        return None
 
-def _fused(probs: np.ndarray, past: np.ndarray, motion: Motion, past_weight: float) -> np.ndarray:
-    weights = past_weight * cv2.resize(motion.trust, probs.shape[:0:-1], interpolation=cv2.INTER_AREA)
-    # Cubic, because bilinear steps would blur thin classes away, one frame after another.
-    fused = (1 - weights) * probs + weights * motion.carried(past, cv2.INTER_CUBIC).clip(min=0)
-    return fused / fused.sum(axis=0).clip(min=1e-12)
+    def _needs_network(self, time: float, motion: Motion, longest_gap: float) -> bool:
+        assert self.key
+        next_time = time + (time - self._time)
+        is_due = next_time > self.key.time + longest_gap + 1e-3
+        return self._every_frame or is_due or motion.is_cut or motion.unexplained > _KEY_UNEXPLAINED
+
+    def _new_key(self, image: np.ndarray, time: float, motion: Motion | None) -> KeyFrame:
+        key = self.framer.after(self.key, image, motion.grey if motion else small_grey(image), time, motion)
+        self.continue_from(key)
+        return key
+
+    def _shown(self, scene: Scene, image: np.ndarray, time: float) -> Scene:
+        return replace(scene, image=image, time=time, classes=self.framer.classes).filter(
+            where=self._selection
+        )

@@ -10,15 +10,17 @@ from wildseg.core.grids import stretch_mask
 from wildseg.fusion.mask_matching import mask_ious, pair_off
 from wildseg.video.motion import Motion
 
-_COAST_SECONDS = 0.3  # a missed object is still drawn, where the motion takes it
+_COAST_SECONDS = 0.35  # a missed object is still drawn, where the motion takes it
 _MEMORY_SECONDS = 2.0  # and can be recognised for this long
 _SURE_IOU = 0.6
 _LIKELY_IOU = 0.25
 _PLAUSIBLE_COSINE = 0.5
 _SAME_COSINE = 0.75
-_REACH_PER_SECOND = 3.0  # how far a hidden object may move, in its own sizes
+_REACH = 2.0  # how far from its place an object that the flow has lost may be, in its own sizes
+_REACH_PER_SECOND = 3.0
 _MAX_AREA_RATIO = 4.0
 _DUPLICATE_IOU = 0.6
+_NESTED_SHARE = 0.8  # of the smaller mask, which lies within the larger
 _CLASS_MARGIN = 1.2  # by which a class's evidence must lead before a track takes that class
 
 
@@ -52,8 +54,13 @@ class Tracker:
             else:
                 track.mask_probs, track.window_xyxy = motion.carried_mask(track.mask_probs, track.window_xyxy)
         ious = mask_ious(found, as_objects(self.tracks))
-        partners = pair_off(self._affinities(found, is_sure, ious, time))
-        repeats = mask_ious(found, found) > _DUPLICATE_IOU
+        mutual_ious = mask_ious(found, found)
+        repeats = mutual_ious > _DUPLICATE_IOU
+        # An object's outline wavers between a part and the whole, and both can be found at once.
+        variants = _nested(found, found, mutual_ious) & (mutual_ious > 1 / _MAX_AREA_RATIO)
+        affinities = self._affinities(found, is_sure, ious, time)
+        affinities[~is_sure & variants[:, is_sure].any(axis=1)] /= 2
+        partners = pair_off(affinities)
         taken: list[int] = []
         # One object can be found twice, as under two classes: the oldest track has it.
         for row in sorted(partners, key=partners.__getitem__):
@@ -64,7 +71,8 @@ class Tracker:
         self.tracks = [
             t for t, gone in zip(self.tracks, is_covered, strict=True) if t.seen_at == time or not gone
         ]
-        for row in np.flatnonzero(is_sure).tolist():
+        is_new = is_sure & ~variants[:, taken].any(axis=1)
+        for row in np.flatnonzero(is_new).tolist():
             if row not in partners and not repeats[row, taken].any():
                 self.tracks.append(self._start(found, row, time))
                 taken.append(row)
@@ -75,21 +83,25 @@ class Tracker:
         affinities = np.zeros_like(ious)
         areas = found.areas().clip(min=1e-9)
         centres = (found.windows_xyxy[:, :2] + found.windows_xyxy[:, 2:]) / 2
+        nested = _nested(found, as_objects(self.tracks), ious)
         for column, track in enumerate(self.tracks):
             iou = ious[:, column]
             cosines = _cosines(found.embeddings, track.embedding)
-            overlaps = (iou > _SURE_IOU) | ((iou > _LIKELY_IOU) & (cosines > _PLAUSIBLE_COSINE))
+            overlaps = (iou > _SURE_IOU) | (
+                ((iou > _LIKELY_IOU) | nested[:, column]) & (cosines > _PLAUSIBLE_COSINE)
+            )
             centre = (track.window_xyxy[:2] + track.window_xyxy[2:]) / 2
-            reach = math.sqrt(track.area) * (1 + _REACH_PER_SECOND * (time - track.seen_at))
+            reach = math.sqrt(track.area) * (_REACH + _REACH_PER_SECOND * (time - track.seen_at))
             nearness = 1 - np.linalg.norm(centres - centre, axis=1) / reach
             is_alike = (cosines > _SAME_COSINE) & (
                 np.abs(np.log(areas / track.area)) < math.log(_MAX_AREA_RATIO)
             )
             agrees = found.class_indices == track.class_index
-            affinity = 2 * iou + cosines + 0.5 * nearness.clip(min=0) + 0.2 * agrees + 0.2 * is_sure
+            affinity = 2 * iou + cosines + 0.5 * nearness.clip(min=0) + 0.8 * agrees + 0.2 * is_sure
             established = 0.2 * (1 - 1 / track.sightings)
             is_possible = overlaps | (is_alike & is_sure & (nearness > 0))
             affinities[:, column] = np.where(is_possible, affinity + established, 0)
+            affinities[~is_sure & ~agrees, column] /= 2
         return affinities
 
     def _start(self, found: Objects, row: int, time: float) -> Track:
@@ -139,10 +151,20 @@ def as_objects(tracks: list[Track]) -> Objects:
 
 
 def _vote(track: Track, class_index: int, score: float) -> None:
-    # "No class fits" is also how a known object looks when small or hidden, so doubt counts twice.
-    track.votes[class_index] += score**2 if class_index == UNKNOWN_INDEX else score
+    """A class must lead even without its latest vote, so that a young track does not flicker."""
     if track.votes[class_index] > _CLASS_MARGIN * track.votes[track.class_index]:
         track.class_index = class_index
+    # "No class fits" is also how a known object looks when small or hidden, so doubt counts twice.
+    track.votes[class_index] += score**2 if class_index == UNKNOWN_INDEX else score
+
+
+def _nested(first: Objects, second: Objects, ious: np.ndarray) -> np.ndarray:
+    """(N, M) bool: whether they have one class, and one lies within the other."""
+    areas = first.areas()[:, None]
+    others = second.areas()
+    shared = ious / (1 + ious) * (areas + others)
+    is_inside = shared > _NESTED_SHARE * np.minimum(areas, others)
+    return is_inside & (first.class_indices[:, None] == second.class_indices)
 
 
 def _cosines(embeddings: np.ndarray, other: np.ndarray) -> np.ndarray:
