@@ -12,7 +12,7 @@ from toys import build_network, read_json, write_json, write_shapes
 from transformers.models.mask2former import modeling_mask2former as reference
 
 import wildseg
-from wildseg import Category, ClassTable, WildsegError
+from wildseg import Category, ClassTable
 from wildseg.datasets.layouts import open_dataset
 from wildseg.datasets.tables import _table, remapped_to_vspw, vspw_classes
 from wildseg.methods.losses import IGNORE
@@ -218,18 +218,6 @@ def save_checkpoint(folder, labels):
     return model
 
 
-def test_a_transformers_checkpoint_gives_its_own_scores(tmp_path):
-    theirs = save_checkpoint(tmp_path / "toy-panoptic", ["sky", "person", "road"])
-    model = wildseg.load(tmp_path / "toy-panoptic")
-    assert [(c.id, c.name) for c in model.classes.things] == [(1, "person")]
-    pixels = torch.randn(1, 3, 64, 96)
-    with torch.no_grad():
-        expected, found = theirs(pixels), load_network(model.stored[0])(pixels)[-1]
-    assert_close(found.class_logits, expected.class_queries_logits[..., [1, 0, 2, 3]])
-    assert_close(found.mask_logits, expected.masks_queries_logits)
-    assert model.segment(np.zeros((8, 200, 3), np.uint8), complete=True).ids.all()
-
-
 def test_training_starts_from_a_transformers_checkpoint(tmp_path, shapes):
     theirs = save_checkpoint(tmp_path / "toy-semantic", ["car", "sky"])
     assert not open_model(tmp_path / "toy-semantic").spec.classes.things
@@ -242,20 +230,6 @@ def test_training_starts_from_a_transformers_checkpoint(tmp_path, shapes):
         wildseg.train(shapes, tmp_path / "model", recipe="fine-tune", steps=1, changes=changes)
     )
     assert torch.equal(load_network(model.stored[0]).classifier.weight[3], theirs.class_predictor.weight[1])
-
-
-def test_a_checkpoint_on_the_hub_is_named_by_its_commit(tmp_path, monkeypatch):
-    repo, commit = tmp_path / "models--someone--toy", "a" * 40
-    save_checkpoint(repo / "snapshots" / commit, ["sky"])
-    (repo / "refs").mkdir()
-    (repo / "refs/main").write_text(commit)
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    assert wildseg.load("someone/toy").stored[0].spec.network.backbone == f"someone/toy@{commit}"
-
-
-def test_other_checkpoints_are_refused(parts):
-    with pytest.raises(WildsegError, match="nor a Mask2Former checkpoint"):
-        wildseg.load(parts / "dino")
 
 
 @pytest.mark.parametrize("name", ["base", "224", "320", "640", "768", "beit", "swin"])

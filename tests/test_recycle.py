@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 from pytest import approx
 from safetensors.numpy import load_file
 from test_mask2former import tiny
@@ -19,7 +20,9 @@ from wildseg.media.images import read_image
 from wildseg.training.corpus import gather_corpus
 from wildseg.training.recipe import load_recipe
 from wildseg.training.recycling import loop
+from wildseg.training.recycling.judging import is_among, kept_round, thumbnail
 from wildseg.training.recycling.label_store import LabelStore
+from wildseg.training.recycling.ledger import RoundScore
 from wildseg.training.recycling.members import member_recipes
 from wildseg.training.recycling.teacher import balancing_weights, pseudo_label, reweighted
 from wildseg.training.recycling.unlabelled import gather_images
@@ -93,6 +96,35 @@ def test_videos_are_sampled_and_copies_of_labelled_images_are_left_out(tmp_path,
     assert sorted(path.stem for path in found) == ["00000000", "00000013", "00000025", "00000038", "copy 1"]
 
 
+@pytest.mark.parametrize(
+    ("by_round", "kept"),
+    [
+        ([(50, 50), (60, 60), (64, 54)], 2),  # the two images disagree on the last two rounds
+        ([(50, 50), (60, 60), (58, 56)], 1),
+        ([(50, 50), (58, 40)], 0),
+    ],
+)
+def test_the_latest_round_is_kept_unless_it_is_clearly_worse(by_round, kept):
+    rows = [
+        RoundScore(n, "", "", 0, np.mean(scores), 0, image_scores=scores) for n, scores in enumerate(by_round)
+    ]
+    assert kept_round(rows).round == kept
+
+
+def test_a_held_out_image_is_known_in_another_size_and_encoding(tmp_path, footage):
+    Image.open(footage / "1.png").resize((256, 192)).save(tmp_path / "copy.jpg", quality=90)
+    judges = thumbnail(read_image(footage / "1.png"))[None]
+    assert is_among(read_image(tmp_path / "copy.jpg"), judges)
+    assert not is_among(read_image(footage / "2.png"), judges)
+
+
+def test_a_recycled_model_keeps_its_base(tmp_path, few, footage, recipe, toy_model):
+    wildseg.recycle(
+        few, tmp_path / "out", unlabelled=footage, model=toy_model, recipes=recipe, rounds=1, steps=1
+    )
+    assert wildseg.load(tmp_path / "out").predictors[0].base.classes == wildseg.load(toy_model).classes
+
+
 def test_the_command_prints_each_round_and_keeps_the_best_single_model(tmp_path, few, footage, recipe):
     unlabelled = shutil.copytree(footage, tmp_path / "footage")
     (unlabelled / "broken.jpg").write_bytes(b"")
@@ -113,11 +145,7 @@ def test_the_command_prints_each_round_and_keeps_the_best_single_model(tmp_path,
     stages = [(n, name) for n in (0, 1) for name in ("member-1", "member-2", "teacher")] + [(2, "member-1")]
     assert [(row["round"], row["model"]) for row in rows] == stages and rows[-1]["pseudo_labelled"] == 6
     (kept,) = (row for row in rows if row["is_kept"])
-    assert (
-        kept["selection_score"]
-        == max(row["selection_score"] for row in rows if row["model"] == "member-1")
-        > rows[0]["selection_score"]
-    )
+    assert kept["model"] == "member-1" and kept["selection_score"] > rows[0]["selection_score"]
     assert (
         f"{kept['score']:.1f}" in result.stdout
         and wildseg.load(tmp_path / "out").segment(footage / "1.png").segments

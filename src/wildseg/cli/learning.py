@@ -1,6 +1,5 @@
 """Subcommands that check data, train and score."""
 
-import itertools
 import json
 from pathlib import Path
 from typing import Annotated
@@ -21,22 +20,21 @@ from wildseg.cli.options import (
     Unknown,
 )
 
+BaseModel = Annotated[
+    str | None, Option(help="A model or checkpoint whose classes stay; the data's are added, and go first.")
+]
+
 
 def check(
-    data: Annotated[Path, Argument(help="A COCO JSON file, or a data set's root.")],
-    sheet: Annotated[
-        Path | None,
-        Option(help="Where to save the contact sheet.", show_default="a new contact-sheet.jpg here"),
-    ] = None,
+    data: Annotated[Path, Argument(help="A data set's folder, or its COCO JSON, data.yaml or CVAT XML.")],
+    sheet: Annotated[Path | None, Option(help="Save a contact sheet of 24 labelled images here.")] = None,
     unknown: Unknown = None,
     split: DataSplit = "train",
     as_json: AsJson = False,
 ) -> None:
-    """Count a data set's classes, name its faulty files, and draw a contact sheet."""
+    """Count a data set's classes and name its faulty files."""
     from wildseg.cli.printing import print_data_report
 
-    names = (Path(f"contact-sheet{f'-{number}' if number > 1 else ''}.jpg") for number in itertools.count(1))
-    sheet = sheet or next(path for path in names if not path.exists())
     report = wildseg.check(data, split=split, unknown=unknown, sheet=sheet)
     if as_json:
         print(json.dumps(report.to_dict(), indent=1))
@@ -48,6 +46,7 @@ def check(
 def train(
     data: Annotated[list[Path], Argument(help="Data sets; their kinds of labels may differ.")],
     out: ModelFolder,
+    model: BaseModel = None,
     recipe: Annotated[str, Option(help="A built-in name or a TOML file.")] = "quick",
     unknown: Unknown = None,
     minutes: Annotated[
@@ -66,6 +65,7 @@ def train(
     wildseg.train(
         data,
         out,
+        model=model,
         recipe=recipe,
         unknown=unknown,
         minutes=minutes,
@@ -82,6 +82,7 @@ def recycle(
     data: Annotated[list[Path], Argument(help="Labelled data sets, as for `train`.")],
     unlabelled: Annotated[list[Path], Option(help="A video, an image, a folder of them, or a data set.")],
     out: ModelFolder,
+    model: BaseModel = None,
     recipe: Annotated[
         list[str] | None,
         Option(
@@ -112,6 +113,7 @@ def recycle(
         data,
         out,
         unlabelled=unlabelled,
+        model=model,
         recipes=recipe or "quick",
         rounds=rounds,
         minutes=minutes,

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,8 +20,8 @@ from wildseg.model.exemplars import ExemplarClass, ExemplarConfig, Exemplars
 from wildseg.model.model import Model
 from wildseg.model.store import DEFAULT_MODEL, write_exemplars, write_spec
 from wildseg.support.errors import WildsegError
-from wildseg.support.files import PathLike, atomic, digest
-from wildseg.support.hub import WEIGHTS_FILE, pinned
+from wildseg.support.files import PathLike, digest
+from wildseg.support.hub import pinned
 from wildseg.support.jobs import claim
 
 log = logging.getLogger(__name__)
@@ -106,13 +105,7 @@ def write_taught(model: Model, examples: Mapping[str, list[np.ndarray]], out: Pa
                 next_id += 1
         config = replace(earlier.config, classes=tuple(entries.values()))
         write_exemplars(out, Exemplars(config, embeddings))
-        if stored.is_checkpoint:
-            from wildseg.model.weights import load_network, write_weights
-
-            write_weights(out, load_network(stored))
-        else:
-            with atomic(out / WEIGHTS_FILE) as scratch:
-                shutil.copyfile(stored.folder / WEIGHTS_FILE, scratch)
+        stored.copy_weights(out)
         write_spec(
             out, replace(stored.spec, exemplars=config, taught=tuple(taught))
         )  # last: it marks the model whole
@@ -124,7 +117,7 @@ def _check_teachable(model: Model, name: str) -> None:
         raise WildsegError("an ensemble cannot be taught; teach each of its models")
     if model.stored[0].is_exported:
         raise WildsegError("an exported model cannot be taught; teach its source, and export that")
-    if not model.classes.things:
+    if not (model.classes.things or model.stored[0].base):
         raise WildsegError(
             "this model finds no objects, so it cannot be taught one; train it with a thing class"
         )

@@ -7,7 +7,7 @@ from wildseg.model.predictor import Predictor
 from wildseg.model.store import StoredModel
 from wildseg.networks.frozen.graphs import describer_graph
 from wildseg.runtime.choice import open_runners
-from wildseg.runtime.graph import Graph, Runner, Runners, Weights, later
+from wildseg.runtime.graph import Graph, LastImage, Runner, Runners, Weights, later
 from wildseg.support.errors import WildsegError, reason
 from wildseg.support.files import content_digest
 from wildseg.support.hub import WEIGHTS_FILE
@@ -32,6 +32,10 @@ def load_predictor(
     second_opinion = model.read_second_opinion()
     graphs = stored_graphs(model)
     runners = open_graphs(graphs) if open_graphs else _runners(model, graphs, device)
+    base = None
+    if model.base:
+        base = load_predictor(model.base, device)
+        base, runners = _sharing(base, stored_graphs(model.base), runners, graphs)
     refine = None
     if spec.refiner:
         from wildseg.networks.frozen.sam import SamRefiner  # torch takes seconds
@@ -46,7 +50,23 @@ def load_predictor(
         spec.views,
         second_opinion,
         refine,
+        base=base,
+        is_finder=spec.is_finder,
     )
+
+
+def _sharing(
+    base: Predictor, base_graphs: list[Graph], runners: Runners, graphs: list[Graph]
+) -> tuple[Predictor, Runners]:
+    """A frozen pass that both have is made once an image. The model can also call the base's helpers."""
+    theirs = {graph.name: graph.weights.parts for graph in base_graphs if graph.is_frozen}
+    shared = {
+        graph.name: LastImage(base.runners[graph.name])
+        for graph in graphs
+        if graph.is_frozen_pass and theirs.get(graph.name) == graph.weights.parts
+    }
+    helpers = {name: base.runners[name] for name in theirs}
+    return replace(base, runners={**base.runners, **shared}), {**helpers, **runners, **shared}
 
 
 def load_describer(model: StoredModel, device: str | None) -> Runner:
@@ -56,7 +76,7 @@ def load_describer(model: StoredModel, device: str | None) -> Runner:
 
 def _runners(model: StoredModel, graphs: list[Graph], device: str | None) -> Runners:
     try:
-        return open_runners(graphs, device, may_compile=model.spec.family.has_frozen_trunk)
+        return open_runners(graphs, device, may_compile=model.spec.family.compiles)
     except RuntimeError as error:
         if not model.is_exported:
             raise

@@ -2,10 +2,13 @@
 
     photo -> known source --\\
           -> finder --------+-> decide -> masks -> fuse the views -> second opinion -> Evidence
+
+A model that has a base then lays its evidence over the base's.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +18,7 @@ from wildseg.core.evidence import Evidence, Objects
 from wildseg.core.thresholds import Thresholds
 from wildseg.fusion.ensemble import fuse, mirrored
 from wildseg.model import decision
+from wildseg.model.layering import in_classes, layered, unknowns_alone
 from wildseg.model.second_opinion import SecondOpinion
 from wildseg.model.views import PLAIN_VIEWS, ImageView
 from wildseg.networks.family import Family
@@ -32,17 +36,25 @@ class ViewReading(NamedTuple):
 class Predictor:
     family: Family
     runners: Runners
-    classes: ClassTable  # the network's, and then any that were taught
+    classes: ClassTable  # the network's and its base's, and then any that were taught
     thresholds: Thresholds
     views: Sequence[ImageView] = PLAIN_VIEWS
     second_opinion: SecondOpinion = field(default_factory=SecondOpinion)
     refine: Callable[[np.ndarray, Objects], Objects] | None = None  # redraws the masks
     keeps_doubtful: bool = False  # objects that fall just short stay, marked so
+    base: Predictor | None = None  # a second source, for all that this one does not claim
+    is_finder: bool = False  # it claims nothing, and reports only unknown objects
+    known_only: bool = False  # unknown objects are not wanted, so a base that is a finder need not run
 
     @property
     def batch_size(self) -> int:
         """The number of photos that `predict_each` does best with."""
         return max(runner.batch_size for runner in self.runners.values())
+
+    @property
+    def finds_unknowns(self) -> bool:
+        has_finder = self.family.method.finds_unknowns and bool(self.family.classes.things)
+        return has_finder or bool(self.base and self.base.finds_unknowns)
 
     def predict(self, photo: np.ndarray) -> Evidence:
         """`photo` is (H, W, 3) uint8 RGB."""
@@ -50,12 +62,39 @@ class Predictor:
 
     def predict_each(self, photos: Sequence[np.ndarray]) -> Iterator[Evidence]:
         by_view = [self.read(photos, view) for view in self.views]
-        return (self.decide(photo, map(next, by_view)) for photo in photos)
+        own = (self.decide(photo, map(next, by_view)) for photo in photos)
+        if self.base is None or (self.base.is_finder and not self._needs_finder):
+            return map(unknowns_alone, own) if self.is_finder else own
+        base = replace(
+            self.base,
+            thresholds=replace(self.base.thresholds, objectness=self.thresholds.objectness),
+            views=self.base.views if self.views == PLAIN_VIEWS else self.views,
+            keeps_doubtful=self.keeps_doubtful or self.second_opinion.has_taught,
+            known_only=self.known_only and not self.second_opinion.has_taught,
+        )
+        below = map(self._with_taught, photos, base.predict_each(photos), strict=True)
+        return map(layered, own, below, strict=True)
+
+    @property
+    def _needs_finder(self) -> bool:
+        return self.second_opinion.has_taught or (not self.known_only and self.thresholds.objectness < 1)
+
+    def _with_taught(self, photo: np.ndarray, base: Evidence) -> Evidence:
+        """A base's evidence in this model's classes. Those that were taught may take its objects."""
+        base = in_classes(base, self.classes)
+        if not self.second_opinion.has_taught:
+            return base
+        changed, is_taught = self.second_opinion.reconsider(photo, base.objects, self.classes, self.runners)
+        is_kept = ~is_taught & (base.is_sure | self.keeps_doubtful)
+        is_doubtful = np.concatenate([np.zeros(is_taught.sum(), bool), ~base.is_sure[is_kept]])
+        return replace(base, objects=changed[is_taught] + base.objects[is_kept], is_doubtful=is_doubtful)
 
     def read(self, photos: Sequence[np.ndarray], view: ImageView) -> Iterator[ViewReading]:
         """The networks' part, before any threshold. With `map`, no reading is held once it is used."""
         config = self.family.config
-        readings = self.family.read(self.runners, (view.of(photo, config.size) for photo in photos))
+        readings = self.family.read(self.runners, (view.of(photo, self.family.fit) for photo in photos))
+        if self.is_finder:
+            return map(partial(self._unclaimed, view), readings)
         if not config.detector:
             return map(lambda reading: ViewReading(view, reading, reading.known()), readings)  # noqa: C417
 
@@ -65,19 +104,29 @@ class Predictor:
                 view, reading, KnownCandidates(boxes, outputs["class_probs"], reading.masks_in(boxes))
             )
 
-        images = (view.of(photo, config.detector_size) for photo in photos)
+        images = (view.of(photo, config.detector_size.fit) for photo in photos)
         return map(detected, readings, self.runners["detector"].each(images), strict=True)
+
+    def _unclaimed(self, view: ImageView, reading: Reading) -> ViewReading:
+        boxes = np.zeros((0, 4))
+        probs = np.zeros((0, len(self.family.classes.things)))
+        return ViewReading(view, reading, KnownCandidates(boxes, probs, reading.masks_in(boxes)))
 
     def decide(self, photo: np.ndarray, readings: Iterable[ViewReading]) -> Evidence:
         """From one reading for each of the views."""
         # Other views, or a likeness to a taught class, can settle a doubt. Then a view admits more.
         admits_doubtful = self.keeps_doubtful or len(self.views) > 1 or self.second_opinion.has_taught
         admitting = self.thresholds.for_doubtful() if admits_doubtful else self.thresholds
+        if self.base and self.base.finds_unknowns:
+            admitting = admitting.without_unknowns()
         by_view = (self._decide_view(each, admitting) for each in readings)
         if len(self.views) == 1:
             evidence = next(by_view)
         else:
             evidence = fuse(by_view, self.family.classes, unknowns_apart=self.thresholds.reject is None)
+
+        if self.base:
+            evidence = in_classes(evidence, self.classes)
 
         objects = evidence.objects
         is_sure = self.thresholds.accepts(objects.class_indices, objects.scores)

@@ -28,6 +28,8 @@ class ModelSpec:
     taught: tuple[Category, ...] = ()  # classes that only exemplars know; their ids are above all others
     refiner: str | None = None  # a SAM 2.1 that redraws the objects' masks
     views: tuple[ImageView, ...] = PLAIN_VIEWS
+    base: ModelSpec | None = None  # a second source, for all that this model does not claim
+    is_finder: bool = False  # a base that lends only its unknown objects
 
     @property
     def family(self) -> Family:
@@ -42,11 +44,23 @@ class ModelSpec:
 
     @property
     def all_classes(self) -> ClassTable:
-        return replace(self.classes, known=(*self.classes.known, *self.taught))
+        """A base's classes keep their ids."""
+        classes = self.classes
+        if self.base and not self.base.is_finder:
+            classes = ClassTable.union([self.base.all_classes, classes])
+        return replace(classes, known=(*classes.known, *self.taught))
+
+    def as_finder(self) -> ModelSpec:
+        return replace(self, exemplars=None, is_finder=True)
+
+    def on_base(self, base: ModelSpec) -> ModelSpec:
+        """The base's thresholds hold for all but this model's own objects, so that its results stay."""
+        own = {name: getattr(self.thresholds, name) for name in ("known", "reject", "mask_weight")}
+        return replace(self, base=base, thresholds=replace(base.thresholds, **own))
 
     def graphs(self, trained: Weights) -> list[Graph]:
         graphs = self.family.graphs(trained)
-        if self.network.detector:
+        if self.network.detector and not self.is_finder:
             graphs.append(detector_graph(self.network.detector, self.classes.things))
         if self.exemplars:
             graphs.append(describer_graph(self.exemplars.backbone))

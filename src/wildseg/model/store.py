@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -9,22 +10,29 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from wildseg.core.thresholds import Thresholds
-from wildseg.methods.config import MethodConfig
-from wildseg.model.checkpoints import checkpoint_classes
+from wildseg.model.checkpoints import checkpoint_spec
 from wildseg.model.exemplars import Exemplars
 from wildseg.model.second_opinion import SecondOpinion
 from wildseg.model.spec import ModelSpec
 from wildseg.model.views import ImageView
-from wildseg.networks.config import ImageSize, NetworkConfig
+from wildseg.networks.preprocessing import CHECKPOINT_FILES
 from wildseg.support.errors import WildsegError, reason, unknown_name
-from wildseg.support.files import PathLike, digest, read_json, read_versioned, stamp, write_bytes, write_json
+from wildseg.support.files import (
+    PathLike,
+    atomic,
+    digest,
+    read_versioned,
+    stamp,
+    write_bytes,
+    write_json,
+)
 from wildseg.support.hub import CONFIG_FILE, WEIGHTS_FILE, fetch
 from wildseg.support.settings import from_table
 
-FORMAT_VERSION = 2  # it only adds to version 1, which therefore opens as it is
+FORMAT_VERSION = 3  # each only adds to those before it, which therefore open as they are
 SPEC_FILE = "model.json"
 EXEMPLARS_FILE = "exemplars.safetensors"
+BASE_FOLDER = "base"
 DEFAULT_MODEL = "coco"
 _BUILT_IN = Path(__file__).parent.parent / "models"
 _ACCURATE_MODEL = "coco-accurate"
@@ -34,15 +42,37 @@ _ACCURATE_MODEL = "coco-accurate"
 class StoredModel:
     folder: Path
     spec: ModelSpec
-    is_checkpoint: bool = False  # in transformers' format
+    base_folder: Path | None = None  # if its base lies elsewhere than within it
+
+    @property
+    def base(self) -> StoredModel | None:
+        return self.spec.base and StoredModel(self.base_folder or self.folder / BASE_FOLDER, self.spec.base)
 
     @property
     def is_exported(self) -> bool:
         return not (self.folder / WEIGHTS_FILE).exists() and any(self.folder.glob("*.onnx"))
 
     def fingerprint(self) -> str:
-        weights = sorted(self.folder.glob("*.onnx")) if self.is_exported else [self.folder / WEIGHTS_FILE]
-        return digest(self.spec, list(map(stamp, weights)))
+        files = self._weight_files or Path(self.spec.network.backbone).glob(WEIGHTS_FILE)
+        return digest(self.spec, list(map(stamp, files)), self.base and self.base.fingerprint())
+
+    def copy_weights(self, out: Path) -> None:
+        """Its network's, and all the files of its base."""
+        for path in self._weight_files:
+            _copy(path, out)
+        if self.base:
+            self.base.copy_as_base(out)
+
+    def copy_as_base(self, out: Path) -> None:
+        self.copy_weights(out / BASE_FOLDER)
+        if self.spec.exemplars:
+            _copy(self.folder / EXEMPLARS_FILE, out / BASE_FOLDER)
+
+    @property
+    def _weight_files(self) -> list[Path]:
+        if self.is_exported:
+            return sorted(self.folder.glob("*.onnx"))
+        return [self.folder / WEIGHTS_FILE] if self.spec.family.has_own_weights else []
 
     def read_second_opinion(self) -> SecondOpinion:
         return SecondOpinion(self.read_exemplars(), self.spec.species)
@@ -62,15 +92,24 @@ class StoredModel:
             raise WildsegError(f"{path}: cannot be loaded ({reason(error)})") from error
 
 
+def _copy(path: Path, folder: Path) -> None:
+    with atomic(folder / path.name) as scratch:
+        shutil.copyfile(path, scratch)
+
+
 def open_model(name: PathLike) -> StoredModel:
     """A built-in name, a path or a Hub id."""
     if name == _ACCURATE_MODEL:
         return _accurate(open_model(DEFAULT_MODEL))
     folder = _find_folder(name)
     if (folder / SPEC_FILE).exists():
-        return StoredModel(folder, _read_spec(folder))
+        spec = _read_spec(folder)
+        if not Path(name).is_dir() and not folder.is_relative_to(_BUILT_IN):
+            _fetch_weights(str(name), spec)
+        return StoredModel(folder, spec)
     if (folder / CONFIG_FILE).exists():
-        return StoredModel(folder, _checkpoint_spec(folder, os.fspath(name)), is_checkpoint=True)
+        finder = open_model(DEFAULT_MODEL)
+        return StoredModel(folder, checkpoint_spec(folder, os.fspath(name), finder.spec), finder.folder)
     raise WildsegError(f"{folder}: not a finished model: it has no {SPEC_FILE}")
 
 
@@ -94,31 +133,20 @@ def _find_folder(name: PathLike) -> Path:
         return path
     # A mistyped path such as runs/modle must not be sent to the Hub.
     if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not path.parent.exists():
-        return fetch(
-            name,
-            (EXEMPLARS_FILE, SPEC_FILE, WEIGHTS_FILE),
-            (SPEC_FILE, WEIGHTS_FILE),
-            (CONFIG_FILE, WEIGHTS_FILE),
-        )
+        return fetch(name, (SPEC_FILE,), *CHECKPOINT_FILES)
     if len(path.parts) > 1 or path.exists():
         raise WildsegError(f"{path}: no such model folder")
     raise unknown_name("model", str(name), [*built_in, _ACCURATE_MODEL])
 
 
-def _checkpoint_spec(folder: Path, name: str) -> ModelSpec:
-    config = read_json(folder / CONFIG_FILE)
-    if not isinstance(config, dict) or config.get("model_type") != "mask2former":
-        raise WildsegError(f"{name}: neither a wildseg model nor a Mask2Former checkpoint")
-    try:
-        classes = checkpoint_classes(config, Path(name).name)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise WildsegError(f"{folder / CONFIG_FILE}: id2label is faulty ({reason(error)})") from error
-    size = ImageSize(800, 1333, None) if classes.things else ImageSize(512, 2048, None)
-    backbone = (
-        str(folder) if Path(name).is_dir() else f"{name.partition('@')[0]}@{folder.name}"
-    )  # and not the cache's path
-    network = NetworkConfig("transformers", backbone, None, size, thingness=False)
-    return ModelSpec(network, MethodConfig("supervised"), Thresholds(known=0.8, stuff_pixels=0), classes)
+def _fetch_weights(repo: str, spec: ModelSpec, within: str = "") -> None:
+    """Of a model on the Hub, and of its bases."""
+    if spec.family.has_own_weights:
+        fetch(repo, [within + WEIGHTS_FILE])
+    if spec.exemplars:
+        fetch(repo, [within + EXEMPLARS_FILE])
+    if spec.base:
+        _fetch_weights(repo, spec.base, f"{within}{BASE_FOLDER}/")
 
 
 def _read_spec(folder: Path) -> ModelSpec:

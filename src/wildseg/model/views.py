@@ -1,10 +1,10 @@
 """The sizes and mirrorings in which a network sees a photo."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from wildseg.networks.config import ImageSize
 from wildseg.support.settings import Zoom
 
 
@@ -13,8 +13,8 @@ class ImageView:
     scale: Zoom = 1.0
     is_mirrored: bool = False
 
-    def of(self, photo: np.ndarray, size: ImageSize) -> np.ndarray:
-        return size.fit(np.ascontiguousarray(photo[:, ::-1]) if self.is_mirrored else photo, self.scale)
+    def of(self, photo: np.ndarray, fit: Callable[[np.ndarray, float], np.ndarray]) -> np.ndarray:
+        return fit(np.ascontiguousarray(photo[:, ::-1]) if self.is_mirrored else photo, self.scale)
 
 
 PLAIN_VIEWS = (ImageView(),)

@@ -15,13 +15,10 @@ from wildseg.support.hub import WEIGHTS_FILE
 
 def load_network(model: StoredModel) -> Network:
     network = model.spec.family.build(pretrained=False)
-    if not model.is_checkpoint:
-        try:
-            network.load_state_dict(load_weights(model))
-        except RuntimeError as error:
-            raise WildsegError(
-                f"{model.folder}: the weights do not fit the network ({reason(error)})"
-            ) from error
+    try:
+        network.load_state_dict(load_weights(model))
+    except RuntimeError as error:
+        raise WildsegError(f"{model.folder}: the weights do not fit the network ({reason(error)})") from error
     return network.eval()
 
 

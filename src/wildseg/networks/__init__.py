@@ -8,4 +8,9 @@ FAMILIES = {
     "swin": "wildseg.networks.mask2former.family:Mask2Former",
     "transformers": "wildseg.networks.mask2former.family:Mask2Former",
     "vit-adapter": "wildseg.networks.mask2former.family:Mask2Former",
+    "eomt-panoptic": "wildseg.networks.checkpoint.family:EomtPanoptic",
+    "eomt-semantic": "wildseg.networks.checkpoint.family:EomtSemantic",
+    "mask2former-panoptic": "wildseg.networks.checkpoint.family:Mask2FormerPanoptic",
+    "mask2former-semantic": "wildseg.networks.checkpoint.family:Mask2FormerSemantic",
+    "segformer-semantic": "wildseg.networks.checkpoint.family:Segformer",
 }

@@ -21,9 +21,19 @@ TRUNK = "trunk"  # if a family has a graph of this name, its network trains on t
 
 
 class Family(Blueprint, ABC):
-    # If so, `backbone` is a DINOv2. Training then caches its features, and a CPU runs the model compiled.
+    # If so, `backbone` is a DINOv2. Training then caches its features.
     has_frozen_trunk: ClassVar[bool] = False
     learns_from_boxes: ClassVar[bool] = True
+    has_own_weights: ClassVar[bool] = True  # if not, it is all pretrained parts, and does not train
+
+    @property
+    def compiles(self) -> bool:
+        """Whether a CPU runs it compiled."""
+        return self.has_frozen_trunk
+
+    def fit(self, photo: np.ndarray, zoom: float) -> np.ndarray:
+        """At the size at which the network sees it."""
+        return self.config.size.fit(photo, zoom)
 
     @classmethod
     def check(cls, config: NetworkConfig, method: Method, sampling: Sampling) -> None:
@@ -39,7 +49,7 @@ class Family(Blueprint, ABC):
 
     @abstractmethod
     def read(self, runners: Runners, images: Iterable[np.ndarray]) -> Iterator[Reading]:
-        """Images are (h, w, 3) uint8 RGB, at the size at which the network sees them."""
+        """Images are (h, w, 3) uint8 RGB, from `fit`."""
 
     def config_for_export(self) -> NetworkConfig:
         return self.config

@@ -50,7 +50,8 @@ def load_transformers(class_name: str, name: str) -> Any:
         model, report = getattr(transformers, class_name).from_pretrained(
             folder, use_safetensors=True, local_files_only=True, output_loading_info=True
         )
-    if report["missing_keys"]:
+    # transformers 5 added this norm to Swin backbones, and never uses it.
+    if any("swin.layernorm." not in key for key in report["missing_keys"]):
         raise WildsegError(f"{name}: these are not the weights of a {class_name}")
     return model
 

@@ -90,4 +90,18 @@ class Runner(ABC):
         return map(self, ({"image": image} for image in images))
 
 
+class LastImage(Runner):
+    """A frozen pass that two callers make on the same image, one after the other."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._last: tuple[np.ndarray, dict[str, Any]] = (np.zeros(0), {})
+
+    def __call__(self, values: Values) -> dict[str, Any]:
+        last = self._last  # read once, since another thread may replace it
+        if not np.array_equal(last[0], values["image"]):
+            last = self._last = values["image"].copy(), self._runner(values)
+        return dict(last[1])
+
+
 type Runners = Mapping[str, Runner]

@@ -11,7 +11,13 @@ import numpy as np
 from wildseg.core.classes import UNKNOWN_NAME, ClassTable
 from wildseg.core.scene import VOID_ID
 from wildseg.datasets.hidden import HiddenClasses, HiddenSpec, parse_hidden
-from wildseg.datasets.labels import IGNORED_ID, Labels, check_same_size, read_labels
+from wildseg.datasets.labels import (
+    IGNORED_ID,
+    Labels,
+    check_same_size,
+    check_some_pixel_is_labelled,
+    read_labels,
+)
 from wildseg.datasets.layouts import open_dataset, validation_split
 from wildseg.datasets.samples import Dataset, Sample
 from wildseg.datasets.tables import remapped_to_vspw
@@ -71,8 +77,11 @@ class Corpus:
     def fingerprint(self) -> str:
         samples = (*self.training, *self.held_out)
         # A class mask's annotations only repeat the class list.
-        parts = ((s.image_id, s.image_path.name, s.legend is None and s.annotations) for s in samples)
-        masks = content_digest(s.label_path for s in samples if s.label_format != "instances")
+        parts = (
+            (s.image_id, s.image_path.name, s.legend is None and s.annotations, s.blanks) for s in samples
+        )
+        files = [s.label_path for s in samples if s.label_format != "instances"]
+        masks = content_digest([*files, *(s.object_path for s in samples if s.object_path)])
         return digest(self.classes, [digest(*part) for part in parts], masks)
 
 
@@ -85,7 +94,7 @@ def gather_corpus(sources: Sequence[PathLike], part: str, unknown: HiddenSpec, r
     labelled = {name for sample in samples for name in _class_names(sample)}
     if not labelled:
         raise WildsegError("the data has no annotations of known classes to learn from")
-    _check_some_pixel_is_labelled(samples)
+    check_some_pixel_is_labelled(samples)
     classes = listed.without(hidden.names)
     absent = [category.name for category in classes.known if category.name not in labelled]
     if absent and not recipe.network.detector and not recipe.classes:
@@ -158,17 +167,6 @@ def _usable(dataset: Dataset, recipe: Recipe) -> list[Sample]:
         others = f", and {len(missing) - 1} more; `wildseg check` lists them" if len(missing) > 1 else ""
         raise WildsegError(f"{missing[0]}: no such file{others}")
     return samples
-
-
-def _check_some_pixel_is_labelled(samples: list[Sample]) -> None:
-    if not any(segment.area for sample in samples for segment in read_labels(sample).scene.segments):
-        first = samples[0]
-        cause = (
-            "every outline is empty or lies outside its image"
-            if first.label_format == "instances"
-            else "the masks hold only background and ignored values, and none of a listed class"
-        )
-        raise WildsegError(f"no pixel is labelled: {cause}, as in {first.label_path}")
 
 
 def _hold_out(samples: list[Sample], recipe: Recipe) -> list[Sample]:

@@ -117,7 +117,7 @@ def parse_change(text: str) -> tuple[str, Any]:
         raise WildsegError(f"--set takes KEY=VALUE, not {text!r}")
     try:
         return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
+    except tomllib.TOMLDecodeError, RecursionError:
         return key.strip(), value
 
 

@@ -16,7 +16,6 @@ from wildseg.model.store import (
     SPEC_FILE,
     open_model,
     write_exemplars,
-    write_spec,
 )
 from wildseg.model.weights import load_weights, write_weights
 from wildseg.networks.family import TRUNK
@@ -26,6 +25,7 @@ from wildseg.support.errors import WildsegError
 from wildseg.support.files import PathLike, digest, write_json
 from wildseg.support.jobs import STATE_FOLDER, claim
 from wildseg.support.processes import Team, join_team
+from wildseg.training.base_model import Start
 from wildseg.training.box_masks import with_drawn_masks
 from wildseg.training.budget import Budget
 from wildseg.training.calibration import calibrate
@@ -60,28 +60,25 @@ class Workplace:
 
 
 def run_session(
-    corpus: Corpus, recipe: Recipe, budget: Budget, out: Path, place: Workplace, continues: Path | None = None
+    corpus: Corpus, recipe: Recipe, budget: Budget, out: Path, place: Workplace, start: Start
 ) -> None:
-    """`continues` is a model of the same recipe and classes, all of whose weights are the start."""
-    job = {"recipe": digest(recipe), "data": corpus.fingerprint()}
+    job = {"recipe": digest(recipe), "data": corpus.fingerprint(), "base model": start.fingerprint()}
     with claim(out, job) if place.team.is_first else nullcontext():
         if place.team.agreed((out / SPEC_FILE).exists()):
             log.info("%s is already trained", out)
         else:
-            _train(corpus, replace(recipe, network=recipe.network.pinned()), budget, out, place, continues)
+            _train(corpus, replace(recipe, network=recipe.network.pinned()), budget, out, place, start)
         place.team.wait()
 
 
-def _train(
-    corpus: Corpus, recipe: Recipe, budget: Budget, out: Path, place: Workplace, continues: Path | None
-) -> None:
+def _train(corpus: Corpus, recipe: Recipe, budget: Budget, out: Path, place: Workplace, start: Start) -> None:
     team, device = place.team, place.device
     torch.manual_seed(recipe.seed)
     spec = ModelSpec(recipe.network, recipe.method, recipe.thresholds, corpus.classes)
     network = spec.family.build(pretrained=True).to(device)
     inherited = start_from(network, recipe.start_from) if recipe.start_from else None
-    if continues:
-        network.continue_from(load_weights(open_model(continues)))
+    if start.continued:
+        network.continue_from(load_weights(start.continued))
 
     own_cache = out / STATE_FOLDER / "features"
     cache = FeatureCache(place.shared_cache or own_cache, 1e9 * recipe.cache_gb, writers=team.size)
@@ -93,8 +90,8 @@ def _train(
     opinion = SecondOpinion()
     if team.is_first:  # first, while the time for it is known
         opinion = (
-            open_model(continues).read_second_opinion()
-            if continues
+            start.continued.read_second_opinion()
+            if start.continued
             else gather_second_opinion(corpus, recipe, device)
         )
         log.info("Training on %d images, with %d held out", len(corpus.training), len(corpus.held_out))
@@ -122,8 +119,7 @@ def _train(
     write_json(out / "history.json", record.history)
     plot_curves(record.history, out / "curves.png")
     training = _account(corpus, recipe, record, budget, inherited is not None)
-    spec = replace(spec, thresholds=thresholds, training=training)
-    write_spec(out, spec)  # last: it marks the model as whole
+    start.finish(out, replace(spec, thresholds=thresholds, training=training))
     trainer.checkpoint.unlink()
     shutil.rmtree(own_cache, ignore_errors=True)
     log.info("Saved %s after %d steps (%d skipped)", out, record.step, record.skipped_steps)

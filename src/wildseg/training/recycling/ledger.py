@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ class RoundScore:
     selection_score: float  # what decides, as between the checkpoints of `train`
     pseudo_labelled: int  # images that it was trained on
     is_kept: bool = False
+    image_scores: Sequence[float] = ()  # the selection score of each held-out image
 
 
 @dataclass(frozen=True)

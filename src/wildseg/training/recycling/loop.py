@@ -4,24 +4,30 @@ import logging
 import math
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from wildseg.core.evidence import Evidence
+from wildseg.datasets.labels import Labels
 from wildseg.datasets.sources import Sources
 from wildseg.media.images import read_image
-from wildseg.model.store import SPEC_FILE, open_model, write_spec
+from wildseg.model.store import SPEC_FILE, open_model
 from wildseg.model.views import PLAIN_VIEWS, ImageView
 from wildseg.support.errors import WildsegError
 from wildseg.support.files import atomic, read_json, write_json
 from wildseg.support.jobs import STATE_FOLDER, claim
 from wildseg.support.progress import progress_bar
+from wildseg.training.base_model import Start
 from wildseg.training.budget import Budget, OutOfTime
 from wildseg.training.corpus import Corpus, stuff_pixel_counts
 from wildseg.training.feature_cache import FeatureCache
 from wildseg.training.recipe import Recipe
+from wildseg.training.recycling.judging import is_among, kept_round, thumbnail
 from wildseg.training.recycling.label_store import LabelStore
 from wildseg.training.recycling.ledger import REPORT_FILE, Ledger, Recycled, RoundScore
 from wildseg.training.recycling.teacher import Teacher, balancing_weights, pseudo_label, teacher_views
@@ -42,7 +48,8 @@ _CLOSING_SECONDS = 3.0
 
 @dataclass(frozen=True)
 class Plan:
-    members: list[Recipe]
+    members: Sequence[Recipe]
+    starts: Sequence[Start]  # of each member
     candidates: int  # the first so many are the user's own recipes; any other only teaches
     rounds: int
     minutes: float | None
@@ -147,10 +154,10 @@ class Loop:
             log.info("Round %d: training member %d", round, member + 1)
             schedule = replace(recipe.schedule, minutes=seconds / 60 if math.isfinite(seconds) else None)
             recipe = replace(recipe, schedule=schedule, seed=recipe.seed + round * len(self._plan.members))
-            if not round:  # the best of several checkpoints would set a bar that is partly luck
-                recipe = replace(recipe, validation=replace(recipe.validation, rounds=1))
-            earlier = self._folder(round - 1, member) if round else None
-            run_session(corpus, recipe, Budget(schedule, time.monotonic()), folder, self._place, earlier)
+            # Members are judged by their own classes, so only the one that is handed back gets the base.
+            earlier = open_model(self._folder(round - 1, member)) if round else None
+            start = Start(earlier or self._plan.starts[member].continued)
+            run_session(corpus, recipe, Budget(schedule, time.monotonic()), folder, self._place, start)
             self._ledger.charge_up_to(began + 60 * open_model(folder).spec.training["minutes"])
         pseudo_labelled = len(corpus.training) - corpus.labelled
         began = time.monotonic()
@@ -189,6 +196,7 @@ class Loop:
         self, teacher: Teacher, store: LabelStore, images: list[Path], deadline: float
     ) -> list[str]:
         faults = []
+        judges = np.array([thumbnail(read_image(sample.image_path)) for sample in self._corpus.held_out])
         with progress_bar(shown=self._team.is_first) as bar:
             for image in bar.track(images, description="Labelling"):
                 if self._ledger.spent > deadline:
@@ -198,6 +206,8 @@ class Loop:
                         photo = read_image(image)
                     except WildsegError as error:
                         faults.append(str(error))
+                        continue
+                    if is_among(photo, judges):
                         continue
                     evidence = teacher.predict(photo, keeps_doubtful=True)
                     store.add(
@@ -215,22 +225,27 @@ class Loop:
 
     def _score(self, round: int, name: str, teacher: Teacher, pseudo_labelled: int) -> dict[str, Any]:
         corpus = self._corpus
-        images = (
-            (each.truth, teacher.predict(each.photo))
-            for each in held_out_images(corpus, self._plan.members[0])
-        )
-        scores = held_out_scores(images, corpus.classes, teacher.thresholds)
+        image_scores = []
+
+        def predictions() -> Iterator[tuple[Labels, Evidence]]:
+            for image in held_out_images(corpus, self._plan.members[0]):
+                pair = image.truth, teacher.predict(image.photo)
+                alone = held_out_scores([pair], corpus.classes, teacher.thresholds)
+                image_scores.append(alone["selection_score"])
+                yield pair
+
+        scores = held_out_scores(predictions(), corpus.classes, teacher.thresholds)
         log.info("Round %d, %s: held-out %s %.1f", round, name, *headline(scores))
-        return asdict(RoundScore(round, name, *headline(scores), scores["selection_score"], pseudo_labelled))
+        row = RoundScore(round, name, *headline(scores), scores["selection_score"], pseudo_labelled)
+        return asdict(replace(row, image_scores=image_scores))
 
     def _hand_back(self) -> None:
-        """The best of the user's recipes in any round. A tie goes to the model that saw more."""
+        """One of the user's recipes, from any round."""
         rows = [RoundScore(**row) for key, row in self._ledger.notes.items() if key.startswith("score ")]
         names = [self._folder(0, member).name for member in range(self._plan.candidates)]
-        best = max(
-            (row for row in rows if row.model in names), key=lambda row: (row.selection_score, row.round)
-        )
-        model = open_model(self._folder(best.round, names.index(best.model)))
+        best = kept_round([row for row in rows if row.model in names])
+        member = names.index(best.model)
+        model = open_model(self._folder(best.round, member))
         if not best.round:
             log.warning("No round beat the model that was trained on the labels alone, so that one is kept")
         scores = [asdict(replace(row, is_kept=row is best)) for row in rows]
@@ -244,7 +259,7 @@ class Loop:
                 with atomic(self._out / path.name) as scratch:
                     shutil.copyfile(path, scratch)
         training = model.spec.training | {"recycling_round": best.round}
-        write_spec(self._out, replace(model.spec, training=training))  # last: it marks the model as whole
+        self._plan.starts[member].finish(self._out, replace(model.spec, training=training))
 
     def _once[T](self, key: str, compute: Callable[[], T]) -> T:
         """Computed by the first process, and the same for all processes and after any interruption."""

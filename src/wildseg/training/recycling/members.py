@@ -13,8 +13,8 @@ _HELD_OUT_SHARE = 0.1
 def member_recipes(given: list[Recipe]) -> list[Recipe]:
     """A single recipe is joined by one that sees images larger. No two members share a seed."""
     first = given[0]
-    # Rounds are judged on held-out images, the same for all.
-    validation = replace(first.validation, share=first.validation.share or _HELD_OUT_SHARE)
+    # All are judged on the same held-out images, by their last weights: a best checkpoint is partly luck.
+    validation = replace(first.validation, share=first.validation.share or _HELD_OUT_SHARE, rounds=1)
     recipes = given if len(given) > 1 else [first, _larger(first)]
     return [
         replace(recipe, seed=recipe.seed + place, validation=validation, classes=first.classes)

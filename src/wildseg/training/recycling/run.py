@@ -12,6 +12,7 @@ from wildseg.datasets.sources import list_sources
 from wildseg.fusion.ensemble import MODES
 from wildseg.support.errors import WildsegError, unknown_name
 from wildseg.support.files import PathLike, as_paths, digest
+from wildseg.training.base_model import starting_from
 from wildseg.training.corpus import gather_corpus
 from wildseg.training.recipe import bounded, load_recipe
 from wildseg.training.recycling.ledger import Recycled
@@ -26,6 +27,7 @@ def recycle(
     out: PathLike,
     *,
     unlabelled: PathLike | Sequence[PathLike],
+    model: PathLike | None = None,
     recipes: PathLike | Sequence[PathLike] = "quick",
     rounds: int = 2,
     minutes: float | None = None,
@@ -41,7 +43,8 @@ def recycle(
 ) -> Recycled:
     """Train members on `data`; then, in each round, let them label `unlabelled` and train on both.
 
-    `out` gets the single model with the best held-out score, which may be one that saw no unlabelled image.
+    `out` gets a single model, judged on held-out images; it may be one that saw no unlabelled image.
+    The classes of `model` stay, as in `train`.
     `minutes` bounds the whole call, and `steps` each member's round. The same call resumes.
     """
     started = time.monotonic()
@@ -61,6 +64,7 @@ def recycle(
     for member in members:
         corpus.check_suits(member)
     members = [with_unseen_start(member, corpus.hidden, changes) for member in members]
+    starts, started_members = zip(*(starting_from(model, corpus, member) for member in members), strict=True)
     if not corpus.held_out:
         raise WildsegError("too few labelled images to hold one out and judge the rounds; label at least 4")
     sources = list_sources(paths := as_paths(unlabelled), unlabelled_split)
@@ -69,11 +73,12 @@ def recycle(
     job = {
         "recipe": digest(members, rounds, total, ensemble),
         "data": corpus.fingerprint(),
+        "base model": starts[0].fingerprint(),
         "unlabelled data": digest(sorted(str(path.resolve()) for path in paths), unlabelled_split),
     }
 
     from wildseg.training.recycling.loop import Loop, Plan  # torch takes seconds: the input is checked first
     from wildseg.training.session import Workplace
 
-    plan = Plan(members, len(given), rounds, total, ensemble)
+    plan = Plan(started_members, starts, len(given), rounds, total, ensemble)
     return Loop(plan, corpus, Path(out), Workplace.enter(device, cache)).run(sources, job, started)
