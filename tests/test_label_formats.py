@@ -11,9 +11,10 @@ from toys import write_json, write_panoptic
 
 import wildseg
 from wildseg import WildsegError
-from wildseg.datasets.labels import IGNORED_ID, read_labels
+from wildseg.datasets.labels import read_labels
 from wildseg.datasets.layouts import open_dataset, validation_split
 from wildseg.datasets.photo_paths import local_path
+from wildseg.datasets.samples import IGNORED_ID
 
 BOXES = {
     "a": [
@@ -246,6 +247,15 @@ def test_voc_borders_are_ignored_and_touching_objects_stay_apart(tmp_path):
     assert (scene.ids[2] == IGNORED_ID).all() and not scene.ids[3:].any()
 
 
+def test_voc_masks_with_no_list_of_classes(tmp_path):
+    write(tmp_path / "JPEGImages/a.jpg", photo())
+    write(tmp_path / "SegmentationClass/a.png", encoded(np.full((HEIGHT, WIDTH), 15, np.uint8)))
+    with pytest.raises(WildsegError, match=r"class_names\.txt must name"):
+        wildseg.check(tmp_path)
+    exports.voc_boxes(tmp_path, {"a": BOXES["a"]})  # cars and people, as in VOC itself
+    assert wildseg.check(tmp_path).classes["person"].pixels == HEIGHT * WIDTH
+
+
 def test_cityscapes_stuff_crowds_and_unscored_classes(tmp_path):
     exports.cityscapes(tmp_path, {"a": []})
     values = np.repeat(np.uint16([7, 26, 26000, 26001, 29000, 4, 1, 0]), 8)
@@ -330,6 +340,16 @@ def test_oversized_files_are_refused_unread(tmp_path, export, name):
     with pytest.raises(WildsegError, match=f"{name}: larger than the limit"):
         open_dataset(tmp_path, "train")
     (tmp_path / name).unlink()
+
+
+def test_formats_train_together(tmp_path, recipe):
+    sources = {
+        tmp_path / export.__name__: export for export in (exports.yolo, exports.voc, exports.cvat_masks)
+    }
+    for source, export in sources.items():
+        export(source, BOXES)
+    model = wildseg.load(wildseg.train(list(sources), tmp_path / "model", recipe=recipe, steps=2))
+    assert [category.name for category in model.classes.things] == ["car", "person"]
 
 
 def test_a_listed_path_never_names_another_host():

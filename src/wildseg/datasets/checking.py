@@ -12,14 +12,13 @@ from PIL import Image
 from wildseg.core.scene import VOID_ID
 from wildseg.datasets.hidden import HiddenSpec, parse_hidden
 from wildseg.datasets.labels import (
-    IGNORED_ID,
     Labels,
     check_same_size,
     check_some_pixel_is_labelled,
     read_labels,
 )
 from wildseg.datasets.layouts import only_labelled, read_dataset
-from wildseg.datasets.samples import Sample
+from wildseg.datasets.samples import IGNORED_ID, Sample
 from wildseg.media.contact_sheet import TILE_SIDE, save_contact_sheet
 from wildseg.media.images import read_image
 from wildseg.support.errors import WildsegError

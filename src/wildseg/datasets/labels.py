@@ -14,8 +14,7 @@ from wildseg.datasets import mask_scenes
 from wildseg.datasets.label_images import read_ids
 from wildseg.datasets.outlines import encoded_mask as encoded_mask
 from wildseg.datasets.outlines import rasterise
-from wildseg.datasets.samples import IGNORED_ID as IGNORED_ID
-from wildseg.datasets.samples import Sample
+from wildseg.datasets.samples import IGNORED_ID, Sample
 from wildseg.media.images import check_size, open_image, upright_size_hw
 from wildseg.support.errors import WildsegError, reason
 
@@ -176,5 +175,6 @@ def _paint_instances(sample: Sample) -> Labels:
     things = [
         t if t.id in boxed_ids else replace(t, area=area) for t, area in zip(things, areas, strict=True)
     ]
-    segments = tuple(segment for segment in (*things, *measure(list(stuff.values()), ids)) if segment.area)
+    regions = measure(list(stuff.values()), ids) if stuff else ()
+    segments = tuple(segment for segment in (*things, *regions) if segment.area)
     return Labels(Scene(ids, segments), bool(stuff), frozenset(boxed_ids), strays=strays)

@@ -21,6 +21,7 @@ from wildseg.support.errors import WildsegError
 
 MASK_FOLDER = "SegmentationClass"
 _BACKGROUND_NAMES = ("background", "_background_", "__background__")
+_SNIFFED_FILES = 200
 _OWN_PHOTO = re.compile(r"20\d\d_\d{6}")
 _OWN_CLASSES = (
     "background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
@@ -105,7 +106,7 @@ def _read_classes(root: Path, photo: Path) -> tuple[list[Category], Legend]:
             colours = [int.from_bytes(bytes(map(int, row[1].split(","))), "little") for row in rows]
     elif listing := child(root, "class_names.txt"):
         names = read_lines(listing)
-    elif _OWN_PHOTO.fullmatch(photo.stem):
+    elif _OWN_PHOTO.fullmatch(photo.stem) or _has_own_classes(root):
         names = list(_OWN_CLASSES)
     else:
         raise WildsegError(f"{root}: class_names.txt must name the masks' values, a line each from 0 on")
@@ -123,6 +124,13 @@ def _read_classes(root: Path, photo: Path) -> tuple[list[Category], Legend]:
             f"{labelmap}: two classes have the same colour, so the masks cannot tell them apart"
         )
     return categories, Legend(values, value_of_colour, trusts_indices=not labelmap)
+
+
+def _has_own_classes(root: Path) -> bool:
+    """Whether the first XML files name VOC's own classes, and no other."""
+    paths = files_in(child(root, "Annotations"), ".xml")[:_SNIFFED_FILES]
+    names = {name.text for path in paths for name in read_xml(path).iterfind("object/name")}
+    return bool(names) and names.issubset(_OWN_CLASSES)
 
 
 def _palette_colour(value: int) -> int:
