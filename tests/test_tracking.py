@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from videos import BLUE, CLASSES, GREEN, RED, ColourModel, changed, picture
+from videos import BLUE, CLASSES, GREEN, RED, ColourModel, changed, guessing, picture
 
 from wildseg import PixelProbs, WildsegError
 from wildseg.core.evidence import UNKNOWN_INDEX, Evidence
@@ -114,6 +114,20 @@ def test_an_object_too_fast_for_the_flow_keeps_its_id():
     assert [[(s.id, s.bbox[0]) for s in scene.objects] for scene in scenes] == [
         [(1, left)] for left in (4, 44, 84, 124)
     ]
+
+
+@pytest.mark.parametrize(
+    ("looks", "guesses", "last_score"),
+    [
+        ([[0.6, 0.4], [0.3, 0.7], [0.8, 0.2], [0.1, 0.9]], ["cone"] * 4, 0.45),
+        ([[0.5, 0.1], [0.0, 0.9]], ["cone", "bin", "bin", "bin"], 0.7),
+        ([[0.2, 0.1], [0.5, 0.1], [0.0, 0.1]], [None, "cone", "cone", None], 0.0),
+    ],
+)
+def test_a_guess_follows_the_mean_and_does_not_flicker(looks, guesses, last_score):
+    scenes = list(guessing(*looks).stream([picture((GREEN, 40, 40), (RED, 90, 40))] * 4, fps=1))
+    assert [[segment.guess for segment in scene.objects] for scene in scenes] == [[None, g] for g in guesses]
+    assert scenes[-1].unknowns[0].guess_score == pytest.approx(last_score)
 
 
 def recorded(model, images, fps=30):
@@ -231,8 +245,8 @@ def test_the_ignore_mask_stays_void():
 def test_a_saved_key_frame_continues_exactly(tmp_path):
     frames, whole, resumed = (
         [picture((RED, left, 10), (GREEN, 60, 60)) for left in range(4, 64, 3)],
-        ColourModel().live(),
-        ColourModel().live(),
+        guessing([0.9, 0.1]).live(),
+        guessing([0.9, 0.1]).live(),
     )
     for number in range(9):
         whole.push(frames[number], number / 16)

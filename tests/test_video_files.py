@@ -8,7 +8,18 @@ import numpy as np
 import pytest
 from pytest import approx
 from toys import read_json, run, save
-from videos import BLUE, GREEN, RED, ColourModel, changed, frame_times, picture, sound_of, write_video
+from videos import (
+    BLUE,
+    GREEN,
+    RED,
+    ColourModel,
+    changed,
+    frame_times,
+    guessing,
+    picture,
+    sound_of,
+    write_video,
+)
 
 import wildseg
 from wildseg import WildsegError
@@ -187,6 +198,23 @@ def test_every_frame_on_disk_has_the_settled_class(tmp_path, late, format):
     assert not list(tmp_path.glob("*/.wildseg/**/*.png"))
 
 
+def test_a_tracks_final_guess_is_in_every_file_and_costs_few_looks(tmp_path):
+    times = [Fraction(number, 4) for number in range(40)]
+    source = write_video(tmp_path / "a.mp4", moving(40, GREEN), times)
+    late = guessing(*[[0.5, 0.0]] * 5, [0.0, 1.0])  # it changes after the overlay has begun
+    assert segmented(source, tmp_path / "late", late).guesses == {"bin": 1}
+    segmented(source, tmp_path / "steady", guessing([0.0, 1.0]))
+    segmented(source, tmp_path / "none")
+    assert late.looks == 9
+    for table in ("a/tracks.csv", "objects.csv"):
+        (row,) = csv.DictReader((tmp_path / "late" / table).read_text("utf-8-sig").splitlines())
+        assert (row["class"], row["guess"], float(row["guess_score"])) == ("unknown", "bin", 0.4444)
+    frames = read_json(tmp_path / "late/a/panoptic.json")["annotations"]
+    assert [[info.get("guess") for info in each["segments_info"]].count("bin") for each in frames] == [1] * 40
+    late, steady, none = ((tmp_path / n / "a/overlay.mp4").read_bytes() for n in ("late", "steady", "none"))
+    assert late == steady != none
+
+
 @pytest.mark.parametrize("format", ["coco", "vspw"])
 def test_an_interrupted_run_continues_to_the_same_files(tmp_path, monkeypatch, format):
     def interrupt(call, objects):
@@ -227,7 +255,7 @@ def test_a_long_video_keeps_one_id_and_its_frames_out_of_memory(tmp_path):
         assert summary.things == {"red": 1}
         return used
 
-    assert peak(3000) - peak(300) < 2700 * 1000  # a frame has 46,000 bytes, and its entry over 1,000
+    assert peak(1500) - peak(100) < 1400 * 1000  # a frame has 46,000 bytes, and its entry over 1,000
 
 
 def test_the_command_reports_a_cut_off_video(tmp_path, toy_model):

@@ -12,6 +12,7 @@ import numpy as np
 from wildseg import Category, ClassTable, Model, Objects, PixelProbs
 from wildseg.core.evidence import UNKNOWN_INDEX, Evidence
 from wildseg.core.thresholds import Thresholds
+from wildseg.naming.guessing import Guesser
 
 RED, BLUE, GREEN = (255, 0, 0), (0, 0, 255), (0, 255, 0)
 CLASSES = ClassTable.of([Category(1, "red", True), Category(2, "=blue", True), Category(9, "wall", False)])
@@ -64,6 +65,19 @@ class ColourModel(Model):
         objects, self.calls = self._edit(self.calls, objects), self.calls + 1
         probs = np.stack([is_thing, ~is_thing, 0 * is_thing]).astype(np.float32)[:, ::2, ::2]
         return Evidence(PixelProbs(probs), objects, CLASSES, True, objects.scores < 0.5)
+
+
+def guessing(*looks):
+    """A model whose looks at unknown objects give these probabilities of cone and bin; the last repeats."""
+    model = ColourModel()
+    model.looks = 0
+
+    def crop_probs(crops):
+        model.looks += 1
+        return np.tile(looks[min(model.looks, len(looks)) - 1], (len(crops), 1))
+
+    model.guesser = Guesser(("cone", "bin"), crop_probs, least_prob=0.3)
+    return model
 
 
 def changed(objects, **columns):

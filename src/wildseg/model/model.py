@@ -178,6 +178,7 @@ class Model:
             self.classes,
             self.thresholds,
             options.merge,
+            lambda: self.guesser,
         )
         return VideoParser(framer, options.selection, every_frame=every_frame, bgr=bgr)
 

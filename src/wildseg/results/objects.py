@@ -29,7 +29,9 @@ def track_rows(file_name: str, tracks: Mapping[int, TrackRow]) -> Iterator[Row]:
     """A track has no one place."""
     for id, track in sorted(tracks.items()):
         if track.category.isthing:
-            segment = Segment(id, track.category, track.score)
+            segment = Segment(
+                id, track.category, track.score, guess=track.guess, guess_score=track.guess_score
+            )
             yield *_row(file_name, segment), *(None for _ in _PLACE_COLUMNS)
 
 

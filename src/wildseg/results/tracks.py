@@ -1,12 +1,12 @@
 """What is known of each of a video's segments over time, and tracks.csv."""
 
-import csv
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from wildseg.core.classes import Category, ClassTable
 from wildseg.results.journal import Entry
-from wildseg.support.files import atomic
+from wildseg.results.tables import write_table
 
 TRACKS_FILE = "tracks.csv"
 _COLUMNS = (
@@ -19,8 +19,10 @@ _COLUMNS = (
     "best_frame",
     "best_time",
     "score",
+    "guess",
+    "guess_score",
 )
-_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_GUESS_FIELDS = ("guess", "guess_score")
 
 
 @dataclass(slots=True)
@@ -33,6 +35,8 @@ class TrackRow:
     best_frame: str = ""
     best_time: float = 0.0
     score_sum: float = 0.0
+    guess: str | None = None
+    guess_score: float = 0.0
 
     @property
     def score(self) -> float:
@@ -40,7 +44,7 @@ class TrackRow:
 
 
 class TrackTable:
-    """A track's class follows its accumulated evidence, so the last that it had is the settled one."""
+    """A track's class and guess follow its accumulated evidence, so the last that it had are settled."""
 
     def __init__(self, classes: ClassTable) -> None:
         self._classes = classes
@@ -54,7 +58,10 @@ class TrackTable:
             row = self.rows.setdefault(info["id"], TrackRow(category, time))
             row.category = category
             row.last_time = time
-            row.frames, row.score_sum = row.frames + 1, row.score_sum + info["score"]
+            row.guess = info.get("guess")
+            row.guess_score = info.get("guess_score", 0.0)
+            row.frames += 1
+            row.score_sum += info["score"]
             x, y, box_width, box_height = info["bbox"]
             is_whole = x > 0 and y > 0 and x + box_width < width and y + box_height < height
             # Large, sure, not cut by the border, and seen by the network itself.
@@ -67,28 +74,22 @@ class TrackTable:
                 row.best_time = time
 
     def settled(self, entry: Entry) -> Entry:
-        segments = [info | {"category_id": self.rows[info["id"]].category.id} for info in entry["segments"]]
-        return entry | {"segments": segments}
+        return entry | {"segments": [self._settled(info) for info in entry["segments"]]}
 
     def write(self, path: Path) -> None:
-        """Objects only. The mark of UTF-8 is for spreadsheets."""
-        with (
-            atomic(path) as scratch,
-            scratch.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
-        ):
-            table = csv.writer(file)
-            table.writerow(_COLUMNS)
-            table.writerows(
-                (
-                    id, _as_text(row.category.name), row.category.id, row.first_time, row.last_time,
-                    row.frames, _as_text(f"{row.best_frame}.png"), row.best_time,
-                    row.score,
-                )
-                for id, row in sorted(self.rows.items())
-                if row.category.isthing
-            )  # fmt: skip
+        """Objects only."""
+        rows = (
+            (
+                id, row.category.name, row.category.id, row.first_time, row.last_time, row.frames,
+                f"{row.best_frame}.png", row.best_time, row.score, row.guess, row.guess_score or None,
+            )
+            for id, row in sorted(self.rows.items())
+            if row.category.isthing
+        )  # fmt: skip
+        write_table(path, _COLUMNS, rows)
 
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would run it as a formula."""
-    return f"'{name}" if name.startswith(_FORMULA_MARKS) else name
+    def _settled(self, info: dict[str, Any]) -> dict[str, Any]:
+        row = self.rows[info["id"]]
+        kept = {name: value for name, value in info.items() if name not in _GUESS_FIELDS}
+        guess = {"guess": row.guess, "guess_score": row.guess_score} if row.guess else {}
+        return kept | {"category_id": row.category.id} | guess

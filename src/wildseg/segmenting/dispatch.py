@@ -84,7 +84,7 @@ class Dispatch:
         own = []
         for name, clip in self.team.own(list(clips.items())):
             outcome = self._video(name, clip, bar)
-            summary.add_video(outcome.frames, outcome.categories)
+            summary.add_video(outcome.frames, outcome.tracks.values())
             summary.report(*outcome.faults)
             if outcome.frames:
                 own.append((name, list(track_rows(_file_name(name, clip), outcome.tracks))))

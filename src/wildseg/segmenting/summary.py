@@ -2,12 +2,13 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from wildseg.core.classes import Category, ClassTable
 from wildseg.results.journal import Entry
+from wildseg.results.tracks import TrackRow
 
 log = logging.getLogger(__name__)
 
@@ -46,11 +47,11 @@ class Summary:
             for info in entry["segments"]:
                 self._count(classes.by_id[info["category_id"]], info.get("guess"))
 
-    def add_video(self, frames: int, categories: Sequence[Category]) -> None:
+    def add_video(self, frames: int, tracks: Iterable[TrackRow]) -> None:
         self.videos = self.videos + bool(frames)
         self.frames = self.frames + frames
-        for category in categories:
-            self._count(category)
+        for track in tracks:
+            self._count(track.category, track.guess)
 
     def report(self, *faults: str) -> None:
         for fault in faults:

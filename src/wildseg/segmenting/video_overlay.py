@@ -1,4 +1,4 @@
-"""A video's overlay, drawn from its results on disk so that it can show settled classes."""
+"""A video's overlay, drawn from its results on disk so that it can show settled classes and guesses."""
 
 import queue
 from collections import deque
@@ -19,6 +19,8 @@ OVERLAY_FILE = "overlay.mp4"
 _LAG_SECONDS = 2.0  # most tracks settle their class within this
 _QUEUED_FRAMES = 256
 
+type _Name = tuple[int, str | None]  # a class's id, and a guess
+
 
 def write_overlay(clip: Clip, results: VideoResults, entries: Iterable[Entry]) -> None:
     from wildseg.media.video_writer import write_video  # photos need no PyAV
@@ -35,26 +37,28 @@ def _drawn(clip: Clip, results: VideoResults, entries: Iterable[Entry]) -> Itera
         yield frame._replace(image=np.asarray(scene.draw()))
 
 
+def _names(entry: Entry) -> dict[int, _Name]:
+    return {info["id"]: (info["category_id"], info.get("guess")) for info in entry["segments"]}
+
+
 class _Abandoned(Exception):
     pass
 
 
 class EarlyOverlay:
-    """Draws on a thread, a little behind the network. It gives up if a class that it has drawn changes."""
+    """Draws on a thread, a little behind the network. It gives up if a name that it has drawn changes."""
 
     def __init__(self, clip: Clip, results: VideoResults) -> None:
         self._tracks = results.tracks
         self._is_valid = True
         self._waiting: deque[Entry] = deque()
-        self._drawn_classes: dict[int, int] = {}
+        self._drawn_names: dict[int, _Name] = {}
         self._queue: queue.Queue[Entry | None] = queue.Queue(_QUEUED_FRAMES)
         self._worker = ThreadPoolExecutor(1)
         self._drawing = self._worker.submit(write_overlay, clip, results, self._entries())
 
     def add(self, entry: Entry) -> None:
-        if any(
-            self._drawn_classes.get(s["id"], s["category_id"]) != s["category_id"] for s in entry["segments"]
-        ):
+        if any(self._drawn_names.get(id, name) != name for id, name in _names(entry).items()):
             self.abandon()
         if self._is_valid:
             self._waiting.append(entry)
@@ -77,7 +81,7 @@ class EarlyOverlay:
 
     def _release(self) -> None:
         entry = self._tracks.settled(self._waiting.popleft())
-        self._drawn_classes |= {info["id"]: info["category_id"] for info in entry["segments"]}
+        self._drawn_names |= _names(entry)
         self._send(entry)
 
     def _send(self, entry: Entry | None) -> None:

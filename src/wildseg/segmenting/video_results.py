@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wildseg.core.classes import Category
 from wildseg.core.scene import Scene
 from wildseg.media.frames import Frame
 from wildseg.results.folders import PanopticFolder
@@ -20,10 +19,6 @@ class Outcome:
     frames: int
     tracks: dict[int, TrackRow]  # by id, stuff included
     faults: list[str]
-
-    @property
-    def categories(self) -> list[Category]:
-        return [row.category for row in self.tracks.values()]
 
 
 class VideoResults:

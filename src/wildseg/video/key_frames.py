@@ -13,6 +13,8 @@ from wildseg.core.scene import VOID_ID, Scene
 from wildseg.core.segment import Segment
 from wildseg.core.thresholds import Thresholds
 from wildseg.fusion.merge import MergeOptions, merge
+from wildseg.naming.guessing import Guesser
+from wildseg.video.guesses import with_guesses
 from wildseg.video.motion import Motion
 from wildseg.video.tracking import Track, Tracker, as_objects
 
@@ -43,6 +45,7 @@ class KeyFramer:
     classes: ClassTable = field(repr=False)
     thresholds: Thresholds = field(repr=False)
     options: MergeOptions
+    load_guesser: Callable[[], Guesser | None] = field(repr=False)  # a finished video needs no networks
     first_id: int = 1
 
     def after(
@@ -78,6 +81,8 @@ class KeyFramer:
         segments = tuple(
             replace(s, id=ids[origin]) for s, origin in zip(scene.segments, origins, strict=True)
         )
+        if guesser := self.load_guesser():
+            segments = with_guesses(segments, drawn, guesser, image, time)
         id_map = np.array([VOID_ID, *(segment.id for segment in segments)], np.int32).take(scene.ids)
         return KeyFrame(time, grey, probs, id_map, segments, tracker.tracks, stuff_ids, last_id)
 

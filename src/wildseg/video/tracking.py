@@ -36,6 +36,12 @@ class Track:
     area: float  # when it was last seen
     sightings: int = 1
     id: int = 0  # given when it is first drawn
+    # While it is unknown, a guesser looks at it now and then.
+    looks: int = 0
+    looked_at: float = 0.0
+    word_sums: np.ndarray | None = None  # (W,): summed probabilities
+    guess: str | None = None
+    guess_score: float = 0.0
 
 
 class Tracker:
