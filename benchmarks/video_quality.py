@@ -1,4 +1,4 @@
-"""Score video parsing against independent frames, with and without key frames.
+"""Score video parsing against independent frames, with and without key frames, and as if live.
 
 python benchmarks/video_quality.py davis DAVIS_ROOT
 python benchmarks/video_quality.py camvid CAMVID_ROOT --model MODEL
@@ -34,8 +34,9 @@ def score_davis(root: Path, model: wildseg.Model, fps: float) -> None:
     for clip in sorted(root.iterdir()):
         masks = [np.asarray(Image.open(path)) for path in sorted((clip / "masks").iterdir())]
         source = clip / "frames" if (clip / "frames").is_dir() else clip / "video.mp4"
-        for mode, options in MODES.items():
-            scenes = list(model.stream(source, fps=fps, **options))
+        runs = {mode: list(model.stream(source, fps=fps, **options)) for mode, options in MODES.items()}
+        runs["live"] = list(model.stream((scene.image, scene.time) for scene in runs["key frames"]))
+        for mode, scenes in runs.items():
             objects = [list(follow(scenes, masks, value)) for value in np.unique(masks)[1:]]
             ious = np.array([iou for frames in objects for iou, _ in frames])
             found = [[segment for iou, segment in frames if iou > 0.5] for frames in objects]

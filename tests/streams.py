@@ -39,8 +39,10 @@ class Camera(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
 
-    def __init__(self, login=None, lengths=(), stalls=False, reply=None):
+    def __init__(self, login=None, lengths=(), stalls=False, reply=None, tls=None):
         super().__init__(("127.0.0.1", 0), _Connection)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.host = f"127.0.0.1:{self.server_address[1]}"
         self.authorization = login and f"Basic {base64.b64encode(login.encode()).decode()}"
         self.lengths = iter(lengths)

@@ -1,6 +1,7 @@
 import itertools
 import logging
 import signal
+import ssl
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
+import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 from streams import camera, file_reply, number_of, numbered, wait_until
@@ -25,6 +27,8 @@ from wildseg import WildsegError
 from wildseg.media import live_reader
 from wildseg.media.backlog import without_backlog
 from wildseg.media.live import live_source
+
+pytestmark = pytest.mark.filterwarnings("error:The demuxer did not use")
 
 KINDS = ["rtsp://{}/live", "http://{}/video.mjpg", "http://{}/ts"]
 
@@ -238,6 +242,21 @@ def test_no_content_causes_a_request(tmp_path, content):
                 with pytest.raises(WildsegError, match="not a video"):
                     next(ColourModel().stream(source))
     assert not target.requests
+
+
+@pytest.mark.parametrize("scheme", ["https", "rtsps"])
+def test_a_password_goes_only_to_a_trusted_certificate(tmp_path, scheme, monkeypatch):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    with camera(login="me:hunter2", tls=tls) as server:
+        url = f"{scheme}://me:hunter2@{server.host}/live"
+        with pytest.raises(WildsegError, match="SSL_CERT_FILE"):
+            next(ColourModel().stream(url))
+        assert not server.requests
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+        assert next(ColourModel().stream(url)).objects
 
 
 def test_a_password_does_not_follow_a_redirect():

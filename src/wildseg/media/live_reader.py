@@ -1,6 +1,8 @@
 """Read a camera or a stream as it happens, and connect again after a break."""
 
+import errno
 import logging
+import ssl
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -31,7 +33,7 @@ _STREAM_OPTIONS = {
     "analyzeduration": "1000000",  # microseconds
     "fpsprobesize": "0",
 }
-_RTSP_OPTIONS = {"rtsp_transport": "tcp"}
+_SECURE_SCHEMES = ("https", "rtsps")
 
 # Most pictures are dropped, so one is converted to RGB only when it is called.
 type Picture = Callable[[], np.ndarray]
@@ -120,12 +122,21 @@ def _packets(container: InputContainer, stream: av.VideoStream) -> Generator[av.
     yield from container.demux(stream)
 
 
+def _options(url: str) -> dict[str, str]:
+    """PyAV warns of any that go unused."""
+    options = dict(_STREAM_OPTIONS)
+    if url.startswith("rtsp"):
+        options["rtsp_transport"] = "tcp"
+    if url.startswith(_SECURE_SCHEMES) and (authorities := ssl.get_default_verify_paths().cafile):
+        options["ca_file"] = authorities  # FFmpeg's default is where its builder's system kept them
+    return options
+
+
 @contextmanager
 def _opened(url: str, label: str) -> Iterator[InputContainer]:
-    options = _STREAM_OPTIONS | (_RTSP_OPTIONS if url.startswith("rtsp") else {})
     try:
         with av.open(
-            url, "r", options=DECODER_OPTIONS, container_options=options, timeout=SILENCE_SECONDS
+            url, "r", options=DECODER_OPTIONS, container_options=_options(url), timeout=SILENCE_SECONDS
         ) as container:
             yield container
         return
@@ -137,5 +148,7 @@ def _opened(url: str, label: str) -> Iterator[InputContainer]:
         cause = "not a video stream (pages, photos and playlists, HLS among them, are not read)"
     except (av.FFmpegError, OSError) as error:
         cause = reason(error)
+        if error.errno == errno.EIO and url.startswith(_SECURE_SCHEMES):  # FFmpeg says no more
+            cause += "; if its certificate is self-signed, set SSL_CERT_FILE to a copy of that"
     # Out here, it has no link to FFmpeg's error, which quotes the URL.
     raise WildsegError(f"{label}: {cause}")
