@@ -28,15 +28,16 @@ def embedded(*words):
 
 
 class ColourMatcher:
-    """To it, a crop with a bright green middle is a frog, and any other a bucket. It knows everyday words."""
+    """To it, a crop with a bright green middle is a frog, and any other a bucket."""
 
     def __init__(self, device=None):
         self.crops_seen = 0
 
     def embed_texts(self, texts):
-        return embedded(*texts)
+        """Any text that is no everyday word is a piano."""
+        return embedded(*(text if text in outputs_by_word() else "piano" for text in texts))
 
     def embed_crops(self, crops):
         self.crops_seen += len(crops)
-        middles = (each[2:-2, 2:-2, 1].mean() for each in crops)
+        middles = (each[4:-4, 4:-4, 1].mean() for each in crops)
         return embedded(*("frog" if green > 170 else "bucket" for green in middles))

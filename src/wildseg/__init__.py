@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from wildseg.core.segment import Segment
     from wildseg.datasets.checking import check
     from wildseg.discovery.discover import discover
+    from wildseg.discovery.find import find
     from wildseg.discovery.review import review
     from wildseg.discovery.teach import teach
     from wildseg.metrics.evaluation import evaluate
@@ -28,8 +29,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Category", "ClassTable", "Model", "Objects", "PixelProbs", "Scene", "Segment", "WildsegError",
-    "check", "discover", "download", "ensemble", "evaluate", "export", "load", "recycle", "review",
-    "segment", "teach", "train",
+    "check", "discover", "download", "ensemble", "evaluate", "export", "find", "load", "recycle",
+    "review", "segment", "teach", "train",
 ]  # fmt: skip
 
 # Imported on first use, because torch takes seconds.
@@ -48,6 +49,7 @@ _MODULES = {
     "export": "model.export",
     "ensemble": "segmenting.ensembling",
     "evaluate": "metrics.evaluation",
+    "find": "discovery.find",
     "load": "model.model",
     "recycle": "training.recycling.run",
     "review": "discovery.review",

@@ -39,7 +39,7 @@ def options(
 for command in (
     *(segmenting.segment, segmenting.ensemble, segmenting.download, segmenting.export),
     *(learning.check, learning.train, learning.recycle, learning.evaluate),
-    *(discovering.discover, discovering.review, discovering.teach),
+    *(discovering.find, discovering.discover, discovering.review, discovering.teach),
 ):
     app.command()(command)
 

@@ -1,12 +1,13 @@
-"""Subcommands that turn unknown objects into known classes."""
+"""Subcommands that look through unknown objects, and turn them into known classes."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 import wildseg
-from wildseg.cli.options import Results, RunModel
+from wildseg.cli.options import AsJson, Device, Results, RunModel
 from wildseg.support.errors import WildsegError, reason
 from wildseg.support.progress import printable
 
@@ -16,6 +17,26 @@ def discover(results: Results, model: RunModel = None) -> None:
     from wildseg.cli.printing import print_groups
 
     print_groups(wildseg.discover(results, model=model))
+
+
+def find(
+    results: Results,
+    text: Annotated[str, Argument(help='What to look for, as in "traffic cone".')],
+    min_score: Annotated[float, Option(help="Leave out what matches less well.")] = 0.001,
+    sheet: Annotated[
+        Path | None, Option(help="A .jpg or .png for the contact sheet.", show_default="within the results")
+    ] = None,
+    as_json: AsJson = False,
+    device: Device = None,
+) -> None:
+    """List the objects of a run that match a text, best first, and draw a contact sheet of them."""
+    from wildseg.cli.printing import print_found
+
+    found = wildseg.find(results, text, min_score=min_score, sheet=sheet, device=device)
+    if as_json:
+        print(json.dumps([match.to_dict() for match in found], indent=1))
+    else:
+        print_found(found)
 
 
 def review(

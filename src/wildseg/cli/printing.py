@@ -12,6 +12,7 @@ from wildseg.support.progress import printable
 if TYPE_CHECKING:
     from wildseg.datasets.checking import DataReport
     from wildseg.discovery.discover import Discovered
+    from wildseg.discovery.find import Found
     from wildseg.metrics.report import Interval, Report, Score
     from wildseg.segmenting.summary import Summary
     from wildseg.training.recycling.ledger import Recycled
@@ -128,15 +129,35 @@ def print_groups(found: Discovered) -> None:
     if not found.groups:
         _print("There are no unknown objects to group")
         return
+    from wildseg.discovery.discover import group_title
+
     table = _table("group", "objects", "mean score", "most typical")
-    for group, score in zip(found.groups[:_LISTED_GROUPS], found.scores, strict=False):
-        title = f"{group.id} {group.name or ''}"
+    for group, score, guess in zip(found.groups[:_LISTED_GROUPS], found.scores, found.guesses, strict=False):
+        title = f"{group.id} {group_title(group, guess)}"
         table.add_row(
             printable(title), f"{len(group.objects):,}", f"{score:.2f}", printable(group.objects[0])
         )
     _print(table)
     objects = sum(len(group.objects) for group in found.groups)
     _print(f"{_counted(objects, 'unknown object')} in {_counted(len(found.groups), 'group')}: {found.json}")
+    _print(f"Contact sheet: {found.sheet}")
+
+
+def print_found(found: Found) -> None:
+    from wildseg.discovery.find import SHOWN
+    from wildseg.naming.matching import LIKELY_MATCH
+
+    if not found:
+        _print("No object matches")
+        return
+    table = _table("file", "segment", "score", "class", "guess")
+    for match in found[:SHOWN]:
+        place = match.file_name if match.time is None else f"{match.file_name} at {match.time:.1f} s"
+        cells = (place, str(match.segment_id), f"{match.score:.2f}", match.name, match.guess or "")
+        table.add_row(*map(printable, cells))
+    _print(table)
+    likely = sum(match.score >= LIKELY_MATCH for match in found)
+    _print(f"{likely:,} likely, of {_counted(len(found), 'object')} that --json lists")
     _print(f"Contact sheet: {found.sheet}")
 
 

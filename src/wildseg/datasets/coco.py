@@ -46,7 +46,7 @@ def read_coco(path: Path, *, fallback_classes: ClassTable | None = None) -> Data
     if not isinstance(content, dict) or not isinstance(content.get("annotations"), list):
         raise WildsegError(f"{path}: not a COCO file: it has no list of annotations")
     try:
-        _check_version(content.get("info"))
+        check_version(content.get("info"))
         if fallback_classes and not content.get("categories"):
             content["categories"] = [category.to_coco() for category in fallback_classes]
         if any("annotations" in entry for entry in content["annotations"]):
@@ -61,7 +61,7 @@ def read_coco(path: Path, *, fallback_classes: ClassTable | None = None) -> Data
         raise WildsegError(f"{path}: {error}") from error
 
 
-def _check_version(info: object) -> None:
+def check_version(info: object) -> None:
     if isinstance(info, dict) and "wildseg" in str(info.get("description")):
         version = info.get("format_version", 0)
         if version > RESULTS_VERSION:

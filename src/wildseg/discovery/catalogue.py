@@ -1,12 +1,18 @@
-"""A results folder in memory: its pictures, and its unknown objects."""
+"""A results folder in memory: its pictures, and its objects."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from wildseg.core.classes import Category, ClassTable
 from wildseg.core.scene import Scene
+from wildseg.core.segment import Segment
+from wildseg.datasets.coco import check_version
+from wildseg.media.crops import crop
 from wildseg.media.images import read_image
 from wildseg.model.store import DEFAULT_MODEL
 from wildseg.results.folders import RESULTS_FILE, PanopticFolder, result_files
@@ -37,15 +43,39 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class UnknownObject:
-    """An unknown object; of a track, its best frame."""
+class ListedObject:
+    """An object of a photo, or a track as it is in its best frame."""
 
     key: str
     picture: int
+    segment: Segment
+    score: float  # of a track, the mean
+    crop_path: Path  # only unknown objects have a file there
+
+    @property
+    def segment_id(self) -> int:
+        return self.segment.id
+
+    @property
+    def guess(self) -> str | None:
+        return self.segment.guess
+
+    @property
+    def guess_score(self) -> float:
+        return self.segment.guess_score
+
+    @property
+    def is_small(self) -> bool:
+        return self.segment.bbox[2] * self.segment.bbox[3] < _SMALL_AREA
+
+
+class _Row(NamedTuple):
+    """A segment or a track. There are many, and most are never looked at."""
+
+    category: Category
+    picture: int
     segment_id: int
     score: float
-    crop_path: Path
-    is_small: bool
 
 
 class Catalogue:
@@ -53,12 +83,16 @@ class Catalogue:
         self.folder = folder
         self.origins = read_origins(folder)
         self.pictures: list[Picture] = []
-        self.unknowns: dict[str, UnknownObject] = {}
+        self.unknowns: dict[str, ListedObject] = {}
+        self._rows: list[_Row] = []
         if not (listings := result_files(folder)):
             raise WildsegError(f"{folder}: has no {RESULTS_FILE}; name the --out of a finished `segment` run")
         for listing in listings:
             try:
+                first = len(self._rows)
                 self._add(listing)
+                unknowns = (self._listed(row) for row in self._rows[first:] if row.category.is_unknown)
+                self.unknowns |= {each.key: each for each in unknowns}
             except (KeyError, TypeError, ValueError, AttributeError) as error:
                 raise WildsegError(f"{listing}: not results of wildseg ({reason(error)})") from error
 
@@ -77,6 +111,31 @@ class Catalogue:
     def crop(self, key: str) -> np.ndarray:
         return read_image(self.checked(self.unknowns[key].crop_path))
 
+    def object_crop(self, listed: ListedObject) -> np.ndarray:
+        """A known object's is cut from its source, and is blank if that has moved or changed."""
+        if listed.segment.is_unknown:
+            return self.crop(listed.key)
+        image = self._source_image(self.pictures[listed.picture])
+        return np.zeros((1, 1, 3), np.uint8) if image is None else crop(image, listed.segment.xyxy).copy()
+
+    def known_objects(self, name: str) -> list[ListedObject]:
+        """Of the class that `name` is the singular or plural of, in any case."""
+        names = {name.casefold().removesuffix(ending) for ending in ("", "s", "es")} - {"unknown"}
+        rows = (row for row in self._rows if row.category.name.casefold() in names)
+        return [self._listed(row) for row in rows if row.category.isthing]
+
+    def guess_for(self, keys: Sequence[str]) -> str | None:
+        """The commonest guess at these unknown objects, if a third of them have it."""
+        counts = Counter(guess for key in keys if (guess := self.unknowns[key].guess))
+        return next((guess for guess, count in counts.most_common(1) if 3 * count >= len(keys)), None)
+
+    def file_name(self, picture: Picture) -> str:
+        """As in objects.csv."""
+        if not picture.video:
+            return picture.entry["image"]["file_name"]
+        source = self.origins.files.get(f"{picture.video}/")
+        return picture.video + (Path(source[0]).suffix if source else "")
+
     def checked(self, path: Path) -> Path:
         """Neither a name in the JSON nor a link may lead out of the results."""
         if not path.resolve().is_relative_to(self.folder.resolve()):
@@ -94,9 +153,14 @@ class Catalogue:
 
     def _add(self, listing: Path) -> None:
         content = read_json(listing)
+        try:
+            check_version(content.get("info"))
+        except WildsegError as error:
+            raise WildsegError(f"{listing}: {error}") from error
         classes = ClassTable.of(Category.from_coco(entry, isthing=True) for entry in content["categories"])
         results = PanopticFolder(listing.parent, classes)
         tracks = TrackTable(classes)
+        video = listing.parent.resolve().name
         places = {}
         for image, annotation in zip(content["images"], content["annotations"], strict=True):
             name = annotation["file_name"].removesuffix(".png")
@@ -108,26 +172,21 @@ class Catalogue:
                 "image": image,
             }
             places[name] = len(self.pictures)
-            self.pictures.append(
-                Picture(results, entry, listing.parent.resolve().name if "key_frame" in image else None)
-            )
+            self.pictures.append(Picture(results, entry, video if "key_frame" in image else None))
             if "key_frame" in image:
                 tracks.add(entry)
-                continue
-            for info in segments:
-                if classes.by_id[info["category_id"]].is_unknown:
-                    self._add_unknown(
-                        places[name], info["id"], info["score"], results.crop_path(name, info["id"])
-                    )
-        for id, track in tracks.rows.items():
-            if track.category.is_unknown:
-                self._add_unknown(places[track.best_frame], id, track.score, results.crop_path(None, id))
+            else:
+                self._rows += (
+                    _Row(classes.by_id[info["category_id"]], places[name], info["id"], info["score"])
+                    for info in segments
+                )
+        self._rows += (
+            _Row(track.category, places[track.best_frame], id, track.score) for id, track in tracks.rows.items()
+        )
 
-    def _add_unknown(self, place: int, segment_id: int, score: float, crop_path: Path) -> None:
-        key = self.pictures[place].object_key(segment_id)
-        box = next(
-            info["bbox"] for info in self.pictures[place].entry["segments"] if info["id"] == segment_id
-        )
-        self.unknowns[key] = UnknownObject(
-            key, place, segment_id, score, crop_path, box[2] * box[3] < _SMALL_AREA
-        )
+    def _listed(self, row: _Row) -> ListedObject:
+        picture = self.pictures[row.picture]
+        info = next(info for info in picture.entry["segments"] if info["id"] == row.segment_id)
+        segment = Segment.from_coco(info | {"category_id": row.category.id}, picture.results.classes)
+        path = picture.results.crop_path(None if picture.video else picture.entry["name"], segment.id)
+        return ListedObject(picture.object_key(segment.id), row.picture, segment, row.score, path)

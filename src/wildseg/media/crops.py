@@ -27,18 +27,18 @@ def squared(crops: list[np.ndarray], side: int = CROP_SIDE) -> np.ndarray:
     return np.array(resized, np.uint8).reshape(-1, side, side, 3)
 
 
-def letterboxed(crops: list[np.ndarray]) -> np.ndarray:
-    """(N, s, s, 3) uint8, padded with grey. For naming: a pole that is stretched to a square is no pole."""
-    return np.stack([_letterboxed(each) for each in crops])
+def letterboxed(crops: list[np.ndarray], side: int = CLASSIFIER_SIDE) -> np.ndarray:
+    """(N, side, side, 3) uint8, padded with grey: a pole that is stretched to a square is no pole."""
+    return np.stack([_letterboxed(each, side) for each in crops])
 
 
-def _letterboxed(image: np.ndarray) -> np.ndarray:
+def _letterboxed(image: np.ndarray, side: int) -> np.ndarray:
     step = max(image.shape) // _LONGEST + 1  # a panorama must not take the square of its length
     image = image[::step, ::step]
     height, width = image.shape[:2]
-    side = max(height, width)
-    top, left = (side - height) // 2, (side - width) // 2
-    square = np.full((side, side, 3), _GREY, np.uint8)
+    length = max(height, width)
+    top, left = (length - height) // 2, (length - width) // 2
+    square = np.full((length, length, 3), _GREY, np.uint8)
     square[top : top + height, left : left + width] = image
-    interpolation = cv2.INTER_AREA if side > CLASSIFIER_SIDE else cv2.INTER_CUBIC
-    return cv2.resize(square, (CLASSIFIER_SIDE, CLASSIFIER_SIDE), interpolation=interpolation)
+    interpolation = cv2.INTER_AREA if length > side else cv2.INTER_CUBIC
+    return cv2.resize(square, (side, side), interpolation=interpolation)
