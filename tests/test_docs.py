@@ -22,7 +22,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = typer.main.get_command(app).commands
 # Commands that name these need the real data sets, the Hub or a launcher. They are only parsed.
-NOT_RUN = re.compile(r"torchrun|accelerate|vspw/|coco-boxes/|coco-3k|facebook/|k20|video-640|wildseg find")
+NOT_RUN = re.compile(
+    r"torchrun|accelerate|vspw/|coco-boxes/|coco-3k|facebook/|k20|video-640|wildseg (find|teach \w+ --out)"
+)
 
 
 def blocks(page, language):

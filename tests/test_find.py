@@ -1,6 +1,7 @@
 import csv
 import json
 
+import numpy as np
 import pytest
 from PIL import Image
 from toys import read_json, save, write_json
@@ -91,3 +92,22 @@ def test_bad_input_is_explained(results):
     write_json(results / "panoptic.json", content)
     with pytest.raises(WildsegError, match=r"panoptic\.json: has format version 99"):
         wildseg.find(results, "frog")
+
+
+class Looker(ColourModel):
+    describer_name = None
+
+    def __init__(self, describer_name, tells_apart):
+        super().__init__()
+        self.describer_name, self._tells_apart = describer_name, tells_apart
+
+    def describe(self, crops):
+        return np.eye(2)[(crops[:, 60:100, 60:100, 1].mean(axis=(1, 2)) > 170) * self._tells_apart]
+
+
+def test_groups_follow_the_model_and_are_offered_their_commonest_guess(results):
+    content = read_json(results / "panoptic.json")
+    content["annotations"][1]["segments_info"][2] |= {"guess": "frog", "guess_score": 0.8}
+    write_json(results / "panoptic.json", content)
+    assert wildseg.discover(results, model=Looker("blind", 0)).guesses == ("frog",)
+    assert wildseg.discover(results, model=Looker("sharp", 1)).guesses == ("frog", None)

@@ -52,7 +52,9 @@ def review(
 def teach(
     name: Annotated[str, Argument(help="The new class.")],
     out: Annotated[Path, Option(help="A new folder for the taught model.")],
-    images: Annotated[list[Path] | None, Argument(help="A few photos of it.", readable=False)] = None,
+    images: Annotated[
+        list[Path] | None, Argument(help="A few photos of it. With none, its name is enough.", readable=False)
+    ] = None,
     model: Annotated[
         str | None, Option(help="The model to copy.", show_default="coco, or that of --results")
     ] = None,
@@ -65,7 +67,7 @@ def teach(
     ] = None,
     group: Annotated[int | None, Option(help="That group's number.")] = None,
 ) -> None:
-    """Make a model that also knows a new class, from a few examples and with no training."""
+    """Make a model that also knows a new class, from a few examples or from its name alone."""
     try:
         boxes = [[float(number) for number in text.split(",")] for text in box or []]
     except ValueError as error:

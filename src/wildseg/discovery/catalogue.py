@@ -181,7 +181,8 @@ class Catalogue:
                     for info in segments
                 )
         self._rows += (
-            _Row(track.category, places[track.best_frame], id, track.score) for id, track in tracks.rows.items()
+            _Row(track.category, places[track.best_frame], id, track.score)
+            for id, track in tracks.rows.items()
         )
 
     def _listed(self, row: _Row) -> ListedObject:

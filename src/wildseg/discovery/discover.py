@@ -61,11 +61,10 @@ def regrouped(catalogue: Catalogue, model: Model) -> Groups:
     edited = [group for group in earlier.groups if group.is_edited]
     placed = {*earlier.strays, *(key for group in earlier.groups for key in group.objects)}
     marker = catalogue.folder / STATE_FOLDER / "grouped-by.json"
-    is_same_describer = model.describer_name == (
-        read_json(marker) if marker.exists() else Model(catalogue.model_name).describer_name
-    )
-    if placed >= catalogue.unknowns.keys() and groups_path(catalogue.folder).exists() and is_same_describer:
-        return earlier
+    if placed >= catalogue.unknowns.keys() and groups_path(catalogue.folder).exists():
+        describer = read_json(marker) if marker.exists() else Model(catalogue.model_name).describer_name
+        if describer == model.describer_name:
+            return earlier
     fixed = {*earlier.strays, *(key for group in edited for key in group.objects)}
     keys = [key for key in catalogue.unknowns if key not in fixed]
     found = _ranked(catalogue, keys, model) if keys else []

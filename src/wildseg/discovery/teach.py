@@ -1,24 +1,27 @@
-"""`teach`: a new model that also knows a class, from a few examples and with no training."""
+"""`teach`: a new model that also knows a class, from a few examples or from its name, with no training."""
 
 import hashlib
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import cv2
 import numpy as np
 
 from wildseg.core.classes import Category, checked_name
-from wildseg.core.scene import Scene
-from wildseg.core.segment import Segment
 from wildseg.discovery.catalogue import Catalogue
+from wildseg.discovery.examples import Box, boxed_examples, main_examples, masked_examples
 from wildseg.discovery.groups import read_groups
-from wildseg.media.crops import crop, squared
-from wildseg.media.images import ImageSource, as_mask, read_image
+from wildseg.media.arrays import AnyImage, is_batch
+from wildseg.media.contact_sheet import save_crops
+from wildseg.media.crops import squared
+from wildseg.media.images import ImageSource
 from wildseg.model.exemplars import ExemplarClass, ExemplarConfig, Exemplars
 from wildseg.model.model import Model
+from wildseg.model.named_classes import named_class
 from wildseg.model.store import DEFAULT_MODEL, write_exemplars, write_spec
+from wildseg.naming.matching import TextMatcher, checked_text
 from wildseg.support.errors import WildsegError
 from wildseg.support.files import PathLike, digest
 from wildseg.support.hub import pinned
@@ -27,13 +30,14 @@ from wildseg.support.jobs import claim
 log = logging.getLogger(__name__)
 
 MAX_EXAMPLES = 100  # of a group: its most typical ones
-Box = Sequence[float]
+EXAMPLES_SHEET = "examples.jpg"
+_SHOWN_EXAMPLES = 120
 
 
 def teach(
     name: str,
-    images: Sequence[ImageSource],
-    out: PathLike,
+    images: AnyImage | Iterable[AnyImage] = (),
+    out: PathLike | None = None,
     *,
     model: PathLike | Model | None = None,
     boxes: Sequence[Box] = (),
@@ -45,16 +49,18 @@ def teach(
 
     An image's example is its main object, or its entry in `boxes` (x, y, width, height) or `masks`.
     A `group` that `discover` found in `results` gives examples too; the run's model is then the default.
+    With no example, the class is whatever looks like its name.
     """
     name = checked_name(name)
-    images = [images] if isinstance(images, str | Path) else list(images)
+    photos, masks = _listed(images), _listed(masks)
+    boxes = [boxes] if len(boxes) and np.isscalar(boxes[0]) else boxes  # type: ignore[list-item]
+    if out is None:
+        raise WildsegError("give `out`, a new folder for the taught model")
     if (results is None) != (group is None):
         raise WildsegError("--results and --group go together")
-    if not images and results is None:
-        raise WildsegError("give photos of the object, or --results and --group")
-    if (len(boxes) and len(masks)) or len(boxes) + len(masks) not in (0, len(images)):
+    if (len(boxes) and masks) or len(boxes) + len(masks) not in (0, len(photos)):
         raise WildsegError(
-            f"give one box for each of the {len(images)} photos, or one mask for each, or neither"
+            f"give one box for each of the {len(photos)} photos, or one mask for each, or neither"
         )
     crops = []
     default = DEFAULT_MODEL
@@ -64,17 +70,13 @@ def teach(
         default = catalogue.model_name
     model = model if isinstance(model, Model) else Model(model or default)
     _check_teachable(model, name)
-    for place, source in enumerate(images):
-        photo = read_image(source)
-        title = str(source) if isinstance(source, str | Path) else f"photo {place + 1}"
-        if len(boxes) or len(masks):
-            box = _checked_box(
-                boxes[place] if len(boxes) else _mask_box(masks[place], photo, title), photo, title
-            )
-        else:
-            box = _main_box(model.segment(photo), title)
-        crops.append(crop(photo, box))
-    return write_taught(model, {name: crops}, Path(out))
+    if len(boxes):
+        crops += boxed_examples(photos, boxes)
+    elif masks:
+        crops += masked_examples(photos, masks)
+    elif photos:
+        crops += main_examples(photos, name, model)
+    return write_taught(model, {name: crops}, Path(out)) if crops else _write_named(model, name, Path(out))
 
 
 def group_crops(catalogue: Catalogue, keys: Sequence[str]) -> list[np.ndarray]:
@@ -82,34 +84,64 @@ def group_crops(catalogue: Catalogue, keys: Sequence[str]) -> list[np.ndarray]:
 
 
 def write_taught(model: Model, examples: Mapping[str, list[np.ndarray]], out: Path) -> Path:
+    """Examples add to a class's earlier ones, and replace its name if it had only that."""
     for name in examples:
         _check_teachable(model, name)
-    stored = model.stored[0]
     pixels = {name: squared(crops) for name, crops in examples.items()}
-    earlier = stored.read_exemplars() or Exemplars(ExemplarConfig(pinned(model.describer_name)), {})
-    entries = {entry.name: entry for entry in earlier.config.classes}
-    embeddings = dict(earlier.embeddings)
-    taught = list(stored.spec.taught)
-    next_id = max(category.id for category in model.classes) + 1
-    job = {
-        "model": model.fingerprint(),
-        "examples": digest([(n, hashlib.sha256(p.tobytes()).hexdigest()) for n, p in pixels.items()]),
-    }
-    with claim(out, job):
+    hashes = [(name, hashlib.sha256(each.tobytes()).hexdigest()) for name, each in pixels.items()]
+    with claim(out, {"model": model.fingerprint(), "examples": digest(hashes)}):
+        exemplars = _exemplars(model)
+        earlier = {entry.name: entry for entry in exemplars.pictured.config.classes}
         for name, crops in pixels.items():
             added = model.describe(np.concatenate([crops, crops[:, :, ::-1]]))
-            embeddings[name] = np.concatenate([embeddings.get(name, added[:0]), added])
-            entries[name] = replace(entries.get(name, ExemplarClass(name)), is_taught=True)
-            if name not in model.classes.by_name:
-                taught.append(Category(next_id, name, isthing=True))
-                next_id += 1
-        config = replace(earlier.config, classes=tuple(entries.values()))
-        write_exemplars(out, Exemplars(config, embeddings))
-        stored.copy_weights(out)
-        write_spec(
-            out, replace(stored.spec, exemplars=config, taught=tuple(taught))
-        )  # last: it marks the model whole
+            embeddings = np.concatenate([exemplars.embeddings[name], added]) if name in earlier else added
+            entry = replace(earlier.get(name, ExemplarClass(name)), is_taught=True)
+            exemplars = exemplars.with_class(entry, embeddings)
+        _save_examples(examples, out / EXAMPLES_SHEET)
+        _write_model(model, exemplars, out)
     return out
+
+
+def _write_named(model: Model, name: str, out: Path) -> Path:
+    things = [thing.name for thing in model.classes.things]
+    if name.casefold() in map(str.casefold, things):
+        raise WildsegError(f"this model knows {name!r} already; give photos of it to teach it more")
+    checked_text(name)
+    with claim(out, {"model": model.fingerprint(), "examples": digest(name)}):
+        log.info("There are no photos, so %s is taught by its name alone", name)
+        _write_model(model, _exemplars(model).with_class(*named_class(name, things, TextMatcher())), out)
+    return out
+
+
+def _listed(images: Any) -> list[Any]:
+    return list(images) if is_batch(images) else [images]
+
+
+def _exemplars(model: Model) -> Exemplars:
+    return model.stored[0].read_exemplars() or Exemplars(ExemplarConfig(pinned(model.describer_name)), {})
+
+
+def _save_examples(examples: Mapping[str, list[np.ndarray]], path: Path) -> None:
+    each = max(_SHOWN_EXAMPLES // len(examples), 1)
+    shown = {
+        f"{name} {n}": crop for name, crops in examples.items() for n, crop in enumerate(crops[:each], 1)
+    }
+    log.info("The examples are shown in %s", save_crops(list(shown.values()), list(shown), path))
+
+
+def _write_model(model: Model, exemplars: Exemplars, out: Path) -> None:
+    stored = model.stored[0]
+    new = [
+        entry.name
+        for entry in exemplars.config.classes
+        if entry.is_taught and entry.name not in model.classes.by_name
+    ]
+    first_id = max(category.id for category in model.classes) + 1
+    added = (Category(id, name, isthing=True) for id, name in enumerate(new, first_id))
+    write_exemplars(out, exemplars)
+    stored.copy_weights(out)
+    # Last, since it marks the model whole.
+    write_spec(out, replace(stored.spec, exemplars=exemplars.config, taught=(*stored.spec.taught, *added)))
 
 
 def _check_teachable(model: Model, name: str) -> None:
@@ -123,51 +155,3 @@ def _check_teachable(model: Model, name: str) -> None:
         )
     if name in model.classes.by_name and not model.classes[name].isthing:
         raise WildsegError(f"{name!r} is stuff in this model; only objects can be taught")
-
-
-def _main_box(scene: Scene, title: str) -> tuple[float, ...]:
-    height, width = scene.ids.shape
-
-    def prominence(segment: Segment) -> float:
-        x, y, box_width, box_height = segment.bbox
-        off_centre = np.hypot((x + box_width / 2) / width - 0.5, (y + box_height / 2) / height - 0.5)
-        return segment.area * (1 - off_centre) ** 2 * (2 if segment.is_unknown else 1)
-
-    main = max((segment for segment in scene.segments if segment.isthing), key=prominence, default=None)
-    if main is None:
-        log.warning(
-            "%s: no object was found, so the whole photo is the example; --box can name a part", title
-        )
-        return 0, 0, width, height
-    log.info(
-        "%s: the example is the object at %s, so far called %s",
-        title,
-        ",".join(map(str, main.bbox)),
-        main.name,
-    )
-    return main.xyxy
-
-
-def _mask_box(source: ImageSource, photo: np.ndarray, title: str) -> Box:
-    mask = as_mask(source)
-    if mask.shape != photo.shape[:2]:
-        raise WildsegError(
-            f"{title} is {photo.shape[1]}x{photo.shape[0]}, but its mask is {mask.shape[1]}x{mask.shape[0]}"
-        )
-    if not mask.any():
-        raise WildsegError(f"{title}: its mask is empty")
-    return cv2.boundingRect(mask.view(np.uint8))
-
-
-def _checked_box(box: Box, photo: np.ndarray, title: str) -> tuple[float, ...]:
-    height, width = photo.shape[:2]
-    if (
-        len(box) == 4
-        and min(box[2:]) > 0
-        and 0 <= box[0] <= width + 1 - box[2]
-        and 0 <= box[1] <= height + 1 - box[3]
-    ):
-        return box[0], box[1], box[0] + box[2], box[1] + box[3]
-    raise WildsegError(
-        f"{title}: the box {list(box)} is not an x, y, width and height within {width}x{height}"
-    )

@@ -43,7 +43,9 @@ def save_contact_sheet(tiles: Sequence[tuple[Image.Image, str]], path: Path) -> 
 
 
 def save_crops(crops: list[np.ndarray], captions: Sequence[str], path: Path) -> Path:
-    return save_contact_sheet(list(zip(map(Image.fromarray, letterboxed(crops)), captions, strict=True)), path)
+    return save_contact_sheet(
+        list(zip(map(Image.fromarray, letterboxed(crops)), captions, strict=True)), path
+    )
 
 
 def save_rows(rows: Sequence[tuple[str, list[np.ndarray]]], path: Path) -> Path:

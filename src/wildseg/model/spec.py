@@ -12,7 +12,7 @@ from wildseg.model.species import SpeciesConfig
 from wildseg.model.views import PLAIN_VIEWS, ImageView
 from wildseg.networks.config import NetworkConfig
 from wildseg.networks.family import Family, family_of
-from wildseg.networks.frozen.graphs import classifier_graph, describer_graph, detector_graph
+from wildseg.networks.frozen.graphs import classifier_graph, detector_graph
 from wildseg.runtime.graph import Graph, Weights
 
 
@@ -63,7 +63,7 @@ class ModelSpec:
         if self.network.detector and not self.is_finder:
             graphs.append(detector_graph(self.network.detector, self.classes.things))
         if self.exemplars:
-            graphs.append(describer_graph(self.exemplars.backbone))
+            graphs += self.exemplars.graphs()
         if self.species:
             graphs.append(classifier_graph(self.species.classifier))
         return graphs
