@@ -7,7 +7,8 @@ import exports
 import numpy as np
 import pytest
 from exports import HEIGHT, OF_BOXES, OF_OUTLINES, WIDTH, encoded, filled, photo, write
-from toys import write_json, write_panoptic
+from toys import save, write_json, write_panoptic
+from videos import BLUE, GREEN, RED, ColourModel, picture
 
 import wildseg
 from wildseg import WildsegError
@@ -340,6 +341,17 @@ def test_oversized_files_are_refused_unread(tmp_path, export, name):
     with pytest.raises(WildsegError, match=f"{name}: larger than the limit"):
         open_dataset(tmp_path, "train")
     (tmp_path / name).unlink()
+
+
+@pytest.mark.parametrize(("format", "name"), [("yolo", "yolo"), ("instances", "instances.json")])
+def test_our_own_results_are_read_back(tmp_path, format, name):
+    image = picture((RED, 10, 10), (BLUE, 60, 50), (GREEN, 110, 20))
+    path = save(tmp_path / "images/a.jpg", image)
+    wildseg.segment(path, tmp_path / "out", model=ColourModel(), format=format)
+    scene = ColourModel().segment(path)
+    own = sorted((s.name, np.flatnonzero(scene.mask(s)).tolist()) for s in scene.objects)
+    assert len(own) == 3 and objects(tmp_path / "out" / name) == {"a": own}
+    assert "overlay" not in open_dataset(tmp_path / "out" / name, "train").samples[0].image_path.parts
 
 
 def test_formats_train_together(tmp_path, recipe):

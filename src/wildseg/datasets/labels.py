@@ -12,7 +12,6 @@ from wildseg.core.scene import VOID_ID, Scene
 from wildseg.core.segment import Segment, measure
 from wildseg.datasets import mask_scenes
 from wildseg.datasets.label_images import read_ids
-from wildseg.datasets.outlines import encoded_mask as encoded_mask
 from wildseg.datasets.outlines import rasterise
 from wildseg.datasets.samples import IGNORED_ID, Sample
 from wildseg.media.images import check_size, open_image, upright_size_hw

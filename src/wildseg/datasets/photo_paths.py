@@ -15,7 +15,11 @@ from wildseg.media.images import IMAGE_SUFFIXES
 from wildseg.support.jobs import STATE_FOLDER
 
 _TRIED_NAMES = 20
-_MASK_FOLDERS = ("mask", "panoptic", "panomasks", "pan_pred", "segmentation", "annotations", "labels")
+# Folders that start so hold labels, or wildseg's own pictures, under the photos' names.
+_NOT_PHOTOS = (
+    "mask", "panoptic", "panomasks", "pan_pred", "segmentation", "annotations", "labels",
+    "overlay", "confidence", "unknown-score", "unknowns",
+)  # fmt: skip
 
 
 def path_parts(listed: str) -> list[str]:
@@ -81,7 +85,7 @@ class PhotoFolder:
 
     def _is_elsewhere(self, folder: Path) -> bool:
         is_other_split = self._split is not None and split_of_folder(folder.name) not in (None, self._split)
-        return is_other_split or folder.name.lower().startswith(_MASK_FOLDERS) or is_results_folder(folder)
+        return is_other_split or folder.name.lower().startswith(_NOT_PHOTOS) or is_results_folder(folder)
 
 
 def photo_folder(

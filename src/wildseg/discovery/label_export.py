@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image
 
 from wildseg.core.classes import Category
-from wildseg.datasets.labels import encoded_mask
+from wildseg.datasets.outlines import encoded_mask
 from wildseg.discovery.catalogue import Catalogue, Picture
 from wildseg.media.images import save_image
 from wildseg.support.errors import WildsegError

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from wildseg.core.grids import WHOLE, stretch
-from wildseg.datasets.labels import encoded_mask, read_labels
+from wildseg.datasets.labels import read_labels
+from wildseg.datasets.outlines import encoded_mask
 from wildseg.datasets.samples import Annotation, Sample
 from wildseg.media.images import read_image
 from wildseg.networks.frozen.sam import SamRefiner
