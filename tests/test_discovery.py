@@ -1,32 +1,15 @@
-import mimetypes
 import shutil
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
-from pycocotools.coco import COCO
-from pycocotools.mask import area
-from toys import read_json, run, save, write_json
+from reviewing import Looker
+from toys import read_json, run, save
 from videos import GREEN, RED, ColourModel, picture, write_video
 
 import wildseg
 from wildseg import WildsegError
 from wildseg.discovery import grouping
-from wildseg.discovery.catalogue import Catalogue
-from wildseg.discovery.review import make_app
-from wildseg.discovery.workbench import Workbench
-
-HOME = {"Origin": "http://localhost"}
-
-
-class Looker(ColourModel):
-    """Tells unknown objects apart by how bright they are."""
-
-    describer_name = "brightness"
-
-    def describe(self, crops):
-        return np.eye(2)[(crops[:, 60:100, 60:100, 1].mean(axis=(1, 2)) > 170).astype(int)]
 
 
 @pytest.fixture
@@ -36,10 +19,6 @@ def results(tmp_path):
         save(tmp_path / f"in/{number}.png", picture((colour, 30, 30), (RED, 100, 30)))
     write_video(tmp_path / "in/clip.mp4", [picture(((0, 160, 0), 30 + n, 30)) for n in range(40)])
     return wildseg.segment(tmp_path / "in", tmp_path / "results", model=Looker()).folder
-
-
-def client_of(results):
-    return make_app(Workbench(Catalogue(results), Looker())).test_client()
 
 
 @pytest.mark.parametrize("count", [1, 60, 700])
@@ -59,60 +38,6 @@ def test_a_track_counts_once_and_larger_groups_come_first(results):
     assert [sorted(group.objects) for group in found.groups] == [["0#3", "1#3", "2#3"], ["3#3", "clip/2"]]
     assert [group["size"] for group in read_json(found.json)["groups"]] == [3, 2]
     assert Image.open(found.sheet).height > 256
-
-
-def test_edits_outlast_a_restart_and_a_new_discovery(results):
-    client = client_of(results)
-    client.post("/api/groups/1/name", json=" cone ", headers=HOME)
-    client.post("/api/groups/1/remove", json=0, headers=HOME)
-    client.post("/api/groups/1/merge", json=2, headers=HOME)
-    state = client.post("/api/undo", headers=HOME).json
-    assert [(g["name"], len(g["objects"])) for g in state["groups"]] == [("cone", 2), (None, 2)]
-    assert client_of(results).get("/api/groups").json["groups"] == state["groups"]
-    save(results.parent / "in/9.png", picture((GREEN, 30, 30)))
-    wildseg.segment(results.parent / "in", results, model=Looker())
-    groups = wildseg.discover(results, model=Looker()).groups
-    assert [(group.name, len(group.objects)) for group in groups] == [("cone", 2), (None, 2), (None, 1)]
-
-
-def test_saved_labels_are_a_coco_data_set(results):
-    client = client_of(results)
-    client.post("/api/groups/2/name", json="../cone", headers=HOME)
-    assert "labels-1" in client.post("/api/save/labels", headers=HOME).json["message"]
-    folder = results / "discovery/labels-1"
-    report = wildseg.check(folder)
-    assert not report.faults and report.classes["red"].instances == 4
-    assert report.classes["../cone"].instances == report.images - 3 >= 3
-    coco = COCO(folder / "annotations/instances_default.json")
-    assert all(area(coco.annToRLE(entry)) == entry["area"] for entry in coco.anns.values())
-
-
-def test_other_sites_and_other_files_are_refused(results, tmp_path):
-    client, secret = client_of(results), save(tmp_path / "secret.png", picture())
-    assert client.get("/api/groups", headers={"Host": "elsewhere.test"}).status_code == 400
-    assert client.get("/api/groups", headers={"Origin": "http://elsewhere.test"}).status_code == 403
-    for headers in ({}, {"Origin": "http://localhost:81"}, {"Origin": "null"}):
-        assert client.post("/api/groups/1/name", json="x", headers=headers).status_code == 403
-    for path in ("/page/../review.py", "/page/%2e%2e/review.py", "/crops/99", "/api/pictures/999"):
-        assert client.get(path).status_code == 404
-    (crop := results / "unknowns/0-3.jpg").unlink()
-    crop.symlink_to(secret)
-    assert "outside" in client.get("/crops/0").json["error"]
-    origins = read_json(results / ".wildseg/origins.json")
-    origins["files"]["0"][0] = str(secret)
-    write_json(results / ".wildseg/origins.json", origins)
-    assert Workbench(Catalogue(results), Looker()).picture(0, "")["photo"] is None
-
-
-@pytest.mark.parametrize(
-    ("path", "value"),
-    [("1/name", "unknown"), ("1/name", 5), ("1/merge", 1), ("7/name", "x"), ("1/remove", 99)],
-)
-def test_a_faulty_edit_is_explained_and_changes_nothing(results, path, value):
-    client = client_of(results)
-    before = client.get("/api/groups").json
-    response = client.post(f"/api/groups/{path}", json=value, headers=HOME)
-    assert response.status_code == 400 and response.json["error"] and client.get("/api/groups").json == before
 
 
 def test_scenes_become_supervisions_detections():
@@ -179,10 +104,3 @@ def test_faulty_lessons_are_explained(tmp_path, toy_model, shapes):
     copy = shutil.copytree(toy_model, tmp_path / "copy")
     with pytest.raises(WildsegError, match="choose a new folder"):
         wildseg.teach("x", [photo], copy, model=copy, boxes=[[0, 0, 50, 50]])
-
-
-def test_the_pages_scripts_are_served_as_scripts_whatever_the_system_says():
-    mimetypes.add_type("text/plain", ".js")  # as Windows' registry may
-    app = make_app(SimpleNamespace(overview=lambda: {}, groups=dict))
-    with app.test_client().get("/page/main.js", base_url="http://127.0.0.1") as response:
-        assert response.mimetype == "text/javascript"

@@ -1,14 +1,14 @@
 """The groups of a results folder, and the user's edits to them: discovery/groups.json."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from wildseg.core.classes import checked_name
 from wildseg.discovery.catalogue import Catalogue
 from wildseg.support.errors import WildsegError, reason
-from wildseg.support.files import read_versioned, write_json
+from wildseg.support.files import read_versioned, write_bytes
 
 FORMAT_VERSION = 1
 DISCOVERY_FOLDER = "discovery"
@@ -24,44 +24,15 @@ class Group:
 
 @dataclass(frozen=True)
 class Groups:
-    """Each edit gives a new value, so that it can be undone."""
-
     groups: tuple[Group, ...] = ()
     strays: tuple[str, ...] = ()  # objects that the user took out
+    stray_homes: Mapping[str, int] = field(default_factory=dict)  # the group that each came from
 
     def __getitem__(self, id: int) -> Group:
         for group in self.groups:
             if group.id == id:
                 return group
         raise WildsegError(f"there is no group {id}")
-
-    def named(self, id: int, name: str) -> Groups:
-        """An empty name takes the name away."""
-        return self._with(replace(self[id], name=checked_name(name) if name.strip() else None))
-
-    def without(self, id: int, keys: Collection[str]) -> Groups:
-        kept, gone = (
-            tuple(key for key in self[id].objects if (key in keys) == taken) for taken in (False, True)
-        )
-        return replace(self._with(replace(self[id], objects=kept)), strays=(*self.strays, *gone))
-
-    def merged(self, id: int, other: int) -> Groups:
-        if id == other:
-            raise WildsegError("a group cannot be merged with itself")
-        group = replace(
-            self[id], objects=self[id].objects + self[other].objects, name=self[id].name or self[other].name
-        )
-        return self._with(group)._with(replace(self[other], objects=()))
-
-    def names(self) -> dict[str, str]:
-        """By object key."""
-        return {key: group.name for group in self.groups if group.name for key in group.objects}
-
-    def _with(self, changed: Group) -> Groups:
-        groups = (
-            replace(changed, is_edited=True) if group.id == changed.id else group for group in self.groups
-        )
-        return replace(self, groups=tuple(group for group in groups if group.objects))
 
 
 def groups_path(results: Path) -> Path:
@@ -84,27 +55,47 @@ def read_groups(catalogue: Catalogue) -> Groups:
             )
             for g in content["groups"]
         )
-        return Groups(tuple(group for group in groups if group.objects), tuple(content["strays"]))
-    except (KeyError, TypeError, ValueError) as error:
+        present = {group.id: group for group in groups if group.objects}
+        listed_homes = content.get("stray_homes", {}).items()
+        homes = {key: id for key, id in listed_homes if key in catalogue.unknowns and id in present}
+        return Groups(tuple(present.values()), tuple(content["strays"]), homes)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise WildsegError(f"{path}: damaged ({reason(error)}); remove it to start again") from error
 
 
 def write_groups(catalogue: Catalogue, groups: Groups) -> None:
-    listed = [
-        {
-            "id": g.id,
-            "name": g.name,
-            "is_edited": g.is_edited,
-            "size": len(g.objects),
-            "score": mean_score(catalogue, g),
-            "objects": [_described(catalogue, key) for key in g.objects],
+    GroupsWriter(catalogue).write(groups)
+
+
+class GroupsWriter:
+    """It keeps each group's text, so that an edit among thousands of groups is written quickly."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self._texts: dict[Group, str] = {}
+
+    def prepare(self, groups: Groups) -> None:
+        self._texts = {group: self._texts.get(group) or self._text(group) for group in groups.groups}
+
+    def write(self, groups: Groups) -> None:
+        self.prepare(groups)
+        text = (
+            f'{{"format_version": {FORMAT_VERSION}, "groups": [{", ".join(self._texts.values())}], '
+            f'"strays": {json.dumps(groups.strays)}, "stray_homes": {json.dumps(groups.stray_homes)}}}\n'
+        )
+        write_bytes(groups_path(self._catalogue.folder), text.encode())
+
+    def _text(self, group: Group) -> str:
+        described = {
+            "id": group.id,
+            "name": group.name,
+            "guess": self._catalogue.guess_for(group.objects),
+            "is_edited": group.is_edited,
+            "size": len(group.objects),
+            "score": mean_score(self._catalogue, group),
+            "objects": [_described(self._catalogue, key) for key in group.objects],
         }
-        for g in groups.groups
-    ]
-    write_json(
-        groups_path(catalogue.folder),
-        {"format_version": FORMAT_VERSION, "groups": listed, "strays": groups.strays},
-    )
+        return json.dumps(described)
 
 
 def mean_score(catalogue: Catalogue, group: Group) -> float:

@@ -1,9 +1,10 @@
-"""SAM 2.1 draws the masks of objects that a network has found."""
+"""SAM 2.1 draws the masks of objects that a network has found, or that a user points at."""
 
 from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from wildseg.core.evidence import MASK_MARGIN, Objects
 from wildseg.core.grids import WHOLE, stretch, stretch_mask
@@ -44,15 +45,36 @@ class SamRefiner:
     @torch.no_grad()
     def logits(self, image: np.ndarray, boxes_xyxy: np.ndarray) -> np.ndarray:
         """(N, 3, h, w) over the whole image: three readings of each box, which is in shares of the image."""
-        pixels = normalised(torch.from_numpy(resize(image, (self._side, self._side))).to(self._device))
-        prompts = torch.from_numpy(boxes_xyxy * self._side).float().to(self._device)
+        embeddings = self.embed(image)
+        prompts = self._in_pixels(boxes_xyxy)
         with autocast(self._device):
-            embeddings = self._sam.get_image_embeddings(pixels)
             masks = [
                 self._sam(image_embeddings=embeddings, input_boxes=boxes[None]).pred_masks[0].float().cpu()
                 for boxes in prompts.split(_PROMPTS_A_PASS)
             ]
         return torch.cat(masks).numpy()
+
+    @torch.no_grad()
+    def embed(self, image: np.ndarray) -> list[Tensor]:
+        """The slow part, which serves any number of prompts."""
+        pixels = normalised(torch.from_numpy(resize(image, (self._side, self._side))).to(self._device))
+        with autocast(self._device):
+            return self._sam.get_image_embeddings(pixels)
+
+    @torch.no_grad()
+    def prompted(self, embeddings: list[Tensor], box_xyxy: np.ndarray, clicks: np.ndarray) -> np.ndarray:
+        """(h, w) logits of one object, from a box, (0 or 1, 4), and (N, 3) clicks: x, y, and 1 if on it."""
+        prompt = {"input_boxes": self._in_pixels(box_xyxy)[None]} if len(box_xyxy) else {}
+        if len(clicks):
+            prompt["input_points"] = self._in_pixels(clicks[:, :2])[None, None]
+            prompt["input_labels"] = torch.from_numpy(clicks[:, 2]).int().to(self._device)[None, None]
+        is_ambiguous = not len(box_xyxy) and len(clicks) == 1
+        with autocast(self._device):
+            output = self._sam(image_embeddings=embeddings, multimask_output=is_ambiguous, **prompt)
+        return output.pred_masks[0, 0, output.iou_scores.argmax()].float().cpu().numpy()
+
+    def _in_pixels(self, shares: np.ndarray) -> Tensor:
+        return torch.from_numpy(shares * self._side).float().to(self._device)
 
 
 def best_blend(logits: np.ndarray, own: np.ndarray, window_xyxy: np.ndarray) -> np.ndarray:

@@ -1,0 +1,26 @@
+// One passing message. It goes by itself, or with the user's next move. What must not be missed is a warning.
+
+import { h, redraw } from "./dom.js";
+
+const SHOWN_MS = 6000;
+
+let shown = null;
+let timer = null;
+
+export function say(text, { isError = false } = {}) {
+  shown = { text, isError };
+  clearTimeout(timer);
+  timer = setTimeout(clearMessage, SHOWN_MS);
+  redraw();
+}
+
+export function clearMessage() {
+  shown = null;
+  redraw();
+}
+
+export function message() {
+  return h("div.message", { role: "status", class: shown?.isError && "error" }, shown?.text);
+}
+
+addEventListener("unhandledrejection", (event) => say(event.reason.message, { isError: true }));
