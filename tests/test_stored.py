@@ -41,6 +41,16 @@ def test_the_results_open_with_their_scenes_tracks_and_edits(stored):
     assert found[0].name == "pentagon"
 
 
+def test_results_with_guesses_and_instances_open(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("stored") / "results/guesses.tar.xz", tmp_path)
+    catalogue = Catalogue(tmp_path / "results")
+    guesses = {key: (each.guess, each.guess_score) for key, each in catalogue.unknowns.items()}
+    assert guesses == {"a#3": ("cone", 0.75), "clip/3": ("cone", 0.75)}
+    assert [catalogue.file_name(picture) for picture in catalogue.pictures] == ["a.png", *["clip.mp4"] * 3]
+    report = wildseg.evaluate(tmp_path / "results/instances.json", tmp_path / "results", resamples=0)
+    assert report["things"].pq == report["unknown"].pq == 100
+
+
 def test_the_soft_outputs_fuse(stored):
     wildseg.ensemble(["soft", "soft"], "fused")
     assert wildseg.evaluate("soft", "fused", resamples=0)["all"].pq > 90
