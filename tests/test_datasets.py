@@ -332,6 +332,12 @@ def test_roboflows_placeholder_class_is_dropped(tmp_path, project):
     assert [(c.id, c.name) for c in open_dataset(path, "train").classes.known] == [(1, "cat"), (2, "dog")]
 
 
+def test_a_deeply_nested_recipe_gets_one_line(tmp_path):
+    (tmp_path / "deep.toml").write_text("a = " + "[" * 5000)
+    with pytest.raises(WildsegError, match=r"deep\.toml: cannot be read as TOML"):
+        wildseg.train(instances(tmp_path), tmp_path / "model", recipe=tmp_path / "deep.toml")
+
+
 def test_results_of_a_later_version_are_refused(tmp_path, shapes):
     info = {"description": "Model-labelled by wildseg", "format_version": 99}
     write_json(tmp_path / "panoptic.json", read_json(shapes / "panoptic.json") | {"info": info})

@@ -145,6 +145,16 @@ def test_a_photo_without_a_label_file(tmp_path, export):
     assert not wildseg.check(tmp_path).faults
 
 
+@each_format
+def test_check_writes_no_file(tmp_path, export, monkeypatch):
+    """So it works in a read-only folder."""
+    export(tmp_path, BOXES)
+    monkeypatch.chdir(tmp_path)
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    assert wildseg.check(".").images == len(BOXES)
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
 @pytest.mark.parametrize(
     "settings",
     [
@@ -282,11 +292,12 @@ YOLO_FILE = "labels/train/a.txt"
         (exports.yolo, YOLO_FILE, "1.000000", "0,5", "'0,5'"),
         (exports.yolo_boxes, YOLO_FILE, "0.229167", "-0.2", "negative"),
         (exports.yolo, "data.yaml", "names:", "names: [", "not valid YAML"),
-        (exports.yolo, "data.yaml", "names:", "names: " + "[" * 2000, "not valid YAML"),
+        (exports.yolo, "data.yaml", "names:", "names: " + "[\n" * 2000, "not valid YAML"),
         (exports.yolo, "data.yaml", "names:", "classes:", "must list the classes"),
         (exports.yolo, "data.yaml", "0: car", "0: [car]", "names"),
         (exports.yolo, "data.yaml", "train: images/train", "train: lost", "'lost', which is not there"),
         (exports.labelme, "a.json", '"shapes": [', '"shapes": ', "not valid JSON"),
+        (exports.labelme, "a.json", '"shapes": [', '"shapes": ' + "[" * 10**6, "not valid JSON"),
         (exports.labelme, "a.json", '"points"', '"dots"', "'points' is missing"),
         (exports.labelme, "a.json", '"car"', "null", "wrong form"),
         (exports.labelme, "a.json", '"car"', '" "', "no class name"),
@@ -378,6 +389,9 @@ def test_a_listed_path_never_names_another_host():
         ("cvat", 1, "TRAFFIC_SIGN", 4),
     ],
 )
-def test_real_exports(shared_data, name, images, class_name, instances):
-    report = wildseg.check(shared_data / "layouts" / name)
+def test_real_exports_pass_and_train(tmp_path, shared_data, recipe, name, images, class_name, instances):
+    export = shared_data / "layouts" / name
+    report = wildseg.check(export)
     assert (report.images, report.classes[class_name].instances, report.faults) == (images, instances, ())
+    model = wildseg.load(wildseg.train(export, tmp_path / "model", recipe=recipe, steps=1))
+    assert class_name in [category.name for category in model.classes.things]

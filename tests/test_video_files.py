@@ -1,5 +1,4 @@
 import csv
-import itertools
 import tracemalloc
 from fractions import Fraction
 
@@ -189,7 +188,8 @@ def test_videos_and_photos_share_a_folder_without_a_clash(tmp_path):
 @pytest.mark.parametrize(("late", "format"), [(2, "coco"), (12, "coco"), (2, "vspw")])
 def test_every_frame_on_disk_has_the_settled_class(tmp_path, late, format):
     """The class changes before, or after, the overlay has begun."""
-    source = write_video(tmp_path / "a.mp4", moving(200 if late > 2 else 40))
+    times = [Fraction(number, 10) for number in range(84 if late > 2 else 18)]
+    source = write_video(tmp_path / "a.mp4", moving(len(times)), times)
     wavering = ColourModel(lambda call, objects: changed(objects, class_indices=int(call >= late)))
     steady = ColourModel(lambda call, objects: changed(objects, class_indices=1))
     for name, model in (("wavering", wavering), ("steady", steady)):
@@ -247,7 +247,7 @@ def test_a_replaced_video_is_done_again(tmp_path):
 
 def test_a_long_video_keeps_one_id_and_its_frames_out_of_memory(tmp_path):
     def peak(count):
-        source = write_video(tmp_path / f"{count}.mp4", itertools.islice(itertools.cycle(moving(60)), count))
+        source = write_video(tmp_path / f"{count}.mp4", moving(count, size_hw=(48, 64)))
         tracemalloc.start()
         summary = segmented(source, tmp_path / str(count), overlays=False)
         used = tracemalloc.get_traced_memory()[1]
@@ -255,7 +255,7 @@ def test_a_long_video_keeps_one_id_and_its_frames_out_of_memory(tmp_path):
         assert summary.things == {"red": 1}
         return used
 
-    assert peak(1500) - peak(100) < 1400 * 1000  # a frame has 46,000 bytes, and its entry over 1,000
+    assert peak(460) - peak(60) < 400 * 1000  # a frame has 9,000 bytes, and its entry over 1,000
 
 
 def test_the_command_reports_a_cut_off_video(tmp_path, toy_model):
