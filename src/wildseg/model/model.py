@@ -162,7 +162,7 @@ class Model:
 
     def predictor(self, options: SceneOptions) -> Ensemble | Tiling:
         """The first half of `segment`, from photos to their evidence."""
-        ensemble = self.ensemble(options.tta)
+        ensemble = self.ensemble(options.tta, known_only=options.merge.known_only)
         return Tiling(ensemble, options.tile_side) if options.tile_side else ensemble
 
     def scene(self, photo: np.ndarray, evidence: Evidence, options: SceneOptions) -> Scene:
@@ -172,9 +172,12 @@ class Model:
         return self.guesser.named(scene, photo) if self.guesser else scene
 
     def parser(self, options: SceneOptions, *, every_frame: bool, bgr: bool = False) -> VideoParser:
-        keeps_doubtful = len(self.stored) == 1  # a track outlasts a dip in its score
+        changes = {
+            "keeps_doubtful": len(self.stored) == 1,  # a track outlasts a dip in its score
+            "known_only": options.merge.known_only,
+        }
         framer = KeyFramer(
-            lambda frame: self.ensemble(options.tta, keeps_doubtful=keeps_doubtful).predict(frame),
+            lambda frame: self.ensemble(options.tta, **changes).predict(frame),
             self.classes,
             self.thresholds,
             options.merge,
