@@ -17,7 +17,7 @@ from videos import GREEN, picture
 import wildseg
 from wildseg.discovery.catalogue import Catalogue
 from wildseg.discovery.groups import GroupsWriter
-from wildseg.discovery.reviewing.outlines import filled, traced
+from wildseg.discovery.reviewing.outlines import filled, traced, without_specks
 from wildseg.discovery.reviewing.routes import make_app
 from wildseg.discovery.reviewing.workbench import Workbench
 
@@ -71,6 +71,15 @@ def test_outlines_give_their_mask_back(boxes):
         mask[y : y + height + 5, x : x + width + 5] ^= True
     wrong = filled(traced(mask, np.ones(2)), mask.shape) ^ mask
     assert wrong.sum() <= 0.1 * mask.sum()
+
+
+def test_an_added_outline_loses_its_specks_but_not_its_holes():
+    mask = np.zeros((80, 80), bool)
+    mask[10:60, 10:60] = True
+    mask[20:40, 20:40] = mask[50, 50] = False
+    mask[70:72, 70:72] = True
+    cleaned = filled(without_specks(traced(mask, np.ones(2))), mask.shape)
+    assert cleaned[50, 50] and not cleaned[30, 30] and not cleaned[70, 70]
 
 
 def test_corrections_reach_the_labels_and_leave_the_results_alone(results, monkeypatch):

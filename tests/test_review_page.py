@@ -96,7 +96,8 @@ def test_corrections_by_mouse_and_by_keyboard_are_saved_as_labels(served, open_t
     click(page, "0.png")
     page.mouse.click(*point(page, 110, 20))
     click(page, "Class…")
-    page.keyboard.type(MARKUP)
+    page.keyboard.insert_text(MARKUP)
+    page.mouse.click(5, 5)  # beside the dialog
     click(page, "new class")
     page.mouse.click(*point(page, 40, 70))
     page.get_by_role("button", name="Delete").dblclick()
@@ -106,7 +107,7 @@ def test_corrections_by_mouse_and_by_keyboard_are_saved_as_labels(served, open_t
     page.mouse.click(*point(page, 110, 70))
     enter(page, "Enter", "檸檬")
     expect(page.locator(".label")).to_contain_text(["檸檬"])
-    click(page, "Checked")
+    click(page, "Mark checked")
 
     expect(page.locator("#title")).to_have_text("1.png")
     page.locator(".objects").get_by_text("red").click()
@@ -124,7 +125,9 @@ def test_corrections_by_mouse_and_by_keyboard_are_saved_as_labels(served, open_t
     press(page, "a", *["ArrowRight"] * 10, *["ArrowDown"] * 12, "Space")
     enter(page, "Enter", "檸")
     expect(page.locator(".objects")).to_contain_text("檸檬")
-    press(page, "x", "r", "c", "4", "c")
+    press(page, "x", "r")
+    page.locator(".objects").get_by_text("lime?").click()
+    press(page, "y", "c", "4", "c")
     expect(page.get_by_label("Saved labels")).to_contain_text("labels-1")
 
     content = read_json(served.results / "discovery/labels-1/annotations/instances_default.json")
@@ -132,7 +135,7 @@ def test_corrections_by_mouse_and_by_keyboard_are_saved_as_labels(served, open_t
     things = [entry for entry in content["annotations"] if entry["category_id"] in names]
     found = {(entry["image_id"] - 1, names[entry["category_id"]], *entry["bbox"]) for entry in things}
     assert found == {
-        *((number, "unknown", 30, 10, 24, 24) for number in range(3)),
+        *((number, "unknown", 30, 10, 24, 24) for number in range(2)), (2, "lime", 30, 10, 24, 24),
         (0, MARKUP, 100, 10, 24, 24), (0, "檸檬", 100, 60, 24, 24),
         (1, "unknown", 100, 10, 24, 24), (1, "=blue", 30, 60, 24, 24), (1, "red", 60, 40, 20, 10),
         (2, "red", 100, 10, 24, 24), (2, "=blue", 30, 60, 24, 24), (2, "檸檬", 100, 60, 24, 24),
@@ -145,6 +148,9 @@ def test_an_edit_waits_for_a_server_that_has_stopped(served, open_tab):
     enter(page, "n", "rhino")
     expect(page.get_by_role("alert")).to_contain_text("1 edit not saved")
     expect(page.locator("#sync")).to_have_text("Not saved")
+    press(page, "4", "l")
+    expect(page.locator("main")).to_contain_text("Not saved: wildseg review does not answer")
+    press(page, "2")
     served.start()
     expect_groups(page, served, [("rhino", 3), (None, 2)])
     expect(page.get_by_role("alert")).to_be_empty()

@@ -33,9 +33,8 @@ def write_labels(corrected: Corrected, out: Path, *, checked_only: bool) -> tupl
         height, width = scene.ids.shape
         file_name = f"{picture.name}.jpg"
         path = catalogue.checked(out / "images/default" / file_name)
-        save_image(
-            path, Image.fromarray(scene.image), quality=95, subsampling=0
-        )  # upright, as its labels are
+        upright = Image.fromarray(scene.image)  # as its labels are, which the source's own file may not be
+        save_image(path, upright, quality=95, subsampling=0)
         images.append({
             "id": len(images) + 1, "file_name": file_name, "height": height, "width": width,
             "checked": corrected.is_checked(picture),

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from wildseg.discovery.catalogue import Picture
-from wildseg.discovery.reviewing.outlines import Prompt, Rings, traced
+from wildseg.discovery.reviewing.outlines import Prompt, Rings, traced, without_specks
 from wildseg.discovery.reviewing.sources import Sources
 from wildseg.support.errors import WildsegError
 
@@ -38,7 +38,7 @@ class Outliner:
             mask = cv2.resize(logits, self._size_wh) > 0
         if not mask.any():
             raise WildsegError("no object was found there; try a box around it")
-        return traced(mask, np.divide(picture.entry["size_hw"], mask.shape)[::-1])
+        return without_specks(traced(mask, np.divide(picture.entry["size_hw"], mask.shape)[::-1]))
 
     def _look_at(self, picture: Picture) -> None:
         image = self._sources.image(picture, _SIDE)

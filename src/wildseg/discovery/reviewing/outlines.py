@@ -12,6 +12,7 @@ from wildseg.support.settings import Share
 Rings = list[list[int]]  # each is x, y, x, y, ... in the picture's own pixels
 
 _TOLERANCE = 0.7  # in pixels: enough to straighten a staircase
+_SPECK_SHARE = 0.01
 _MAX_COORDINATE = 2**30
 
 
@@ -43,10 +44,17 @@ def traced(mask: np.ndarray, scale_xy: np.ndarray, corner_xy: tuple[int, int] = 
     return [((points + 0.5) * scale_xy).astype(int).ravel().tolist() for points in simplified]
 
 
+def without_specks(rings: Rings) -> Rings:
+    """Less the islands and holes that are tiny beside the largest ring."""
+    areas = [cv2.contourArea(_points(ring)) for ring in rings]
+    least = _SPECK_SHARE * max(areas)
+    return [ring for ring, area in zip(rings, areas, strict=True) if area >= least]
+
+
 def filled(rings: Rings, size_hw: tuple[int, ...]) -> np.ndarray:
     """(H, W) bool."""
     mask = np.zeros(size_hw, np.uint8)
-    cv2.fillPoly(mask, [np.array(ring, np.int32).reshape(-1, 2) for ring in rings], 1)
+    cv2.fillPoly(mask, [_points(ring) for ring in rings], 1)
     return mask.view(bool)
 
 
@@ -56,3 +64,7 @@ def are_rings(value: Any) -> bool:
         return has_points and all(type(each) is int and 0 <= each < _MAX_COORDINATE for each in ring)
 
     return isinstance(value, list) and len(value) > 0 and all(map(is_ring, value))
+
+
+def _points(ring: list[int]) -> np.ndarray:
+    return np.array(ring, np.int32).reshape(-1, 2)

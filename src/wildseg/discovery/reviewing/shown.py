@@ -15,6 +15,7 @@ from wildseg.discovery.reviewing.sources import fitted_wh
 def shown(scene: Scene, image: np.ndarray | None, side: int) -> dict[str, Any]:
     """Outlines are traced on a map of at most `side` pixels."""
     height, width = scene.ids.shape
+    segments = sorted(scene.segments, key=lambda segment: segment.id)  # so a video's list holds still
     ids = cv2.resize(scene.ids, fitted_wh((height, width), side), interpolation=cv2.INTER_NEAREST_EXACT)
     scale_xy = np.divide((width, height), ids.shape[::-1])
 
@@ -35,7 +36,7 @@ def shown(scene: Scene, image: np.ndarray | None, side: int) -> dict[str, Any]:
         "width": width,
         "height": height,
         "photo": None if image is None else _data_url(image),
-        "segments": list(map(described, scene.segments, measure(scene.segments, ids), strict=True)),
+        "segments": list(map(described, segments, measure(segments, ids), strict=True)),
     }
 
 

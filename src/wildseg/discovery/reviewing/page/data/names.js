@@ -13,6 +13,9 @@ export const classNames = derived(() => {
   return [...new Set([...given, ...modelClasses.keys()])].filter((name) => name && name !== UNKNOWN);
 });
 
+// As the class is spelt, if there is one of that name.
+export const spelt = (name) => [...classNames(), UNKNOWN].find((each) => folded(each) === folded(name)) ?? name;
+
 // Why a tidy name cannot be a class's, if it cannot.
 export function faultOf(name) {
   if (folded(name) === UNKNOWN) return "“unknown” is what objects are called until they have a name.";

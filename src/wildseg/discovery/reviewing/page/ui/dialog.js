@@ -33,7 +33,8 @@ export function dialog() {
     "aria-label": asked.title,
     ondraw: (element) => element.open || !asked || element.showModal(),
     oncancel: () => answer(undefined),
-    onclick: (event) => event.target === event.currentTarget && answer(undefined),
+    // A stray click beside it must not cost what was typed.
+    onclick: (event) => event.target === event.currentTarget && !asked.text && answer(undefined),
     onkeydown: moveFocus,
   };
   return h("dialog", properties,

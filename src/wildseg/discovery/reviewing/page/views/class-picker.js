@@ -1,4 +1,4 @@
-import { classNames, faultOf } from "../data/names.js";
+import { classNames, faultOf, spelt } from "../data/names.js";
 import { modelClasses, UNKNOWN } from "../data/run.js";
 import { choose } from "../ui/dialog.js";
 import { folded } from "../ui/words.js";
@@ -8,7 +8,6 @@ export function pickClass(object) {
   const options = (text) => {
     const typed = folded(text);
     const names = [...classNames(), UNKNOWN];
-    const spelt = (name) => names.find((each) => folded(each) === folded(name)) ?? name;
     const guess = object.guess && spelt(object.guess);
     const listed = guess ? [guess, ...names] : names;
     const ranked = [

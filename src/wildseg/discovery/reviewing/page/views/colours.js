@@ -7,10 +7,10 @@ import { modelClasses, UNKNOWN } from "../data/run.js";
 const UNKNOWN_COLOUR = "#f0c";
 // Far apart in OKLab, from each other and from the colour of unknown objects.
 const PALETTE = [
-  "#fc0", "#5bf", "#0f0", "#f20", "#00f", "#9fd", "#070", "#f9b", "#b70",
-  "#90d", "#6b6", "#a04", "#17f", "#97c", "#088", "#458", "#652", "#828",
+  "#fc0", "#5bf", "#0f0", "#f20", "#00f", "#9fd", "#f9b", "#90d", "#070",
+  "#b70", "#6b6", "#a04", "#17f", "#97c", "#088", "#458", "#652", "#828",
 ];
-const FAVOURITES = 9; // the first ones are the easiest to see
+const FAVOURITES = 7; // the first ones differ in hue, so that even their tints do
 const GOLDEN_ANGLE = 137.5;
 
 const places = new Map([...modelClasses.keys()].map((name, place) => [name, place]));

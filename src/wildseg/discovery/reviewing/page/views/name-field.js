@@ -40,8 +40,9 @@ export class NameField {
 
   async commit(typed = this.#typed) {
     this.#typed = null;
+    if (typed === null) return;
     const group = groupWithId(this.id);
-    if (typed === null || !group) return;
+    if (!group) throw new Error(`Not saved: “${typed}”, because its group was changed in another tab`);
     const name = tidy(typed);
     const fault = faultOf(name);
     const clash = fault ? { explanation: fault } : clashOf(name, group);

@@ -2,6 +2,7 @@
 
 import { filters, neighbour, passing } from "../data/filters.js";
 import { groupOf } from "../data/groups.js";
+import { spelt } from "../data/names.js";
 import { deleteObject, isChecked, objectsIn, restoreObject, setChecked, setClass } from "../data/objects.js";
 import { pictures, picturesByName, UNKNOWN } from "../data/run.js";
 import { Scenes } from "../data/scenes.js";
@@ -72,7 +73,11 @@ export class PictureView {
       ...this.#objectCommands(shown),
       add: { label: "Add object", keys: ["A"], isOff: !shown.isSettled, run: () => this.#startAdding(shown.picture) },
       check: {
-        label: "Checked", keys: ["C"], isPressed: isChecked(shown.picture), isOff: !shown.isSettled, run: () => this.#check(shown.picture),
+        label: isChecked(shown.picture) ? "✓ Checked" : "Mark checked",
+        keys: ["C"],
+        isPressed: isChecked(shown.picture),
+        isOff: !shown.isSettled,
+        run: () => this.#check(shown.picture),
       },
       ...stage,
       ...this.#filterBar.commands(),
@@ -86,6 +91,12 @@ export class PictureView {
     const isFollowing = Boolean(this.#player?.followed);
     return {
       setClass: { label: "Class…", keys: ["N"], isOff: !isLive, run: () => this.#chooseClass(selected) },
+      accept: {
+        label: selected?.guess ? `Call it “${selected.guess}”` : "Take the guessed name",
+        keys: ["Y"],
+        isOff: !isLive || !selected.isUnknown || !selected.guess,
+        run: () => setClass(selected, spelt(selected.guess)),
+      },
       markUnknown: { label: "Unknown", keys: ["K"], isOff: !isLive || selected.isUnknown, run: () => setClass(selected, UNKNOWN) },
       delete: { label: "Delete", keys: ["X", "Delete"], isOff: !isLive, run: () => deleteObject(selected) },
       restore: { label: "Restore", keys: ["R"], isOff: !selected?.isDeleted, run: () => restoreObject(selected) },
@@ -194,8 +205,8 @@ function pictureBar({ leave, previous, next, add, check }) {
   ];
 }
 
-function objectBar({ setClass: rename, markUnknown, delete: remove, restore, reshape, openGroup, follow }, picture) {
-  const offered = [rename, markUnknown, remove, restore, reshape, openGroup, follow].filter(({ isOff }) => !isOff);
+function objectBar({ accept, setClass: rename, markUnknown, delete: remove, restore, reshape, openGroup, follow }, picture) {
+  const offered = [rename, accept, markUnknown, remove, restore, reshape, openGroup, follow].filter(({ isOff }) => !isOff);
   const hint = `Select an object to correct it${picture.video ? " in all its frames, or to follow it" : ""}.`;
   return h("div.actions", {}, offered.length ? offered.map((each) => button(each)) : h("span.quiet", {}, hint));
 }

@@ -2,6 +2,7 @@
 
 import { cells, link, sync, unsent } from "../data/cells.js";
 import { ask } from "../data/server.js";
+import { address } from "../ui/address.js";
 import { button } from "../ui/commands.js";
 import { h, redraw } from "../ui/dom.js";
 import { say } from "../ui/messages.js";
@@ -11,6 +12,7 @@ const USES = { model: "wildseg segment … --model", labels: "wildseg train" };
 
 let saved = [];
 let saving = null; // what is being saved; it goes on while the user is in another view
+let failure = null; // of the last save, kept until the user has seen it here
 
 async function listSaved() {
   ({ saved } = await ask("saved"));
@@ -19,11 +21,15 @@ async function listSaved() {
 
 async function save(path) {
   saving = path;
+  failure = null;
   try {
     await sync();
     if (unsent.length) throw new Error(link.trouble);
     say((await ask(`saved/${path}`, { body: null })).message);
     await listSaved();
+  } catch (error) {
+    failure = { path, text: `Not saved: ${error.message}.` };
+    if (address.view !== "saved") say(failure.text, { isError: true });
   } finally {
     saving = null;
     redraw();
@@ -33,6 +39,10 @@ async function save(path) {
 export class SavedView {
   constructor() {
     listSaved();
+  }
+
+  close() {
+    failure = null;
   }
 
   commands() {
@@ -68,6 +78,7 @@ function panel(kind, title, buttons, explanation) {
     h("h2", {}, title),
     h("p.quiet", {}, explanation),
     h("div.actions", {}, buttons),
+    failure?.path.startsWith(kind) && h("p.fault", { role: "alert" }, failure.text),
     h("ul", { "aria-label": `Saved ${kind}` }, saved.filter((each) => each.kind === kind).map(row)),
   );
 }
