@@ -108,7 +108,7 @@ def our_classes(scene):
 def test_known_classes_agree_with_transformers(tmp_path, kind, photo, float32):
     tries = (their_classes(kind, *saved(kind, tmp_path, seed), photo) for seed in range(30))
     expected = next(each for each in tries if np.bincount(each.ravel() + 1).max() < 0.9 * each.size)
-    found = our_classes(wildseg.load(tmp_path / kind, unknown_threshold=1).segment(photo))
+    found = our_classes(wildseg.load(tmp_path / kind).segment(photo, known_only=True))
     assert (found == expected).mean() > 0.97
 
 
@@ -127,6 +127,7 @@ def test_a_checkpoint_gains_unknown_objects_video_and_teaching(tmp_path, shapes)
     model = wildseg.load(tmp_path / "segformer")
     assert [category.name for category in model.classes] == ["sky", "person", "road", "car", "unknown"]
     shown = next(photo for photo in photos if model.segment(photo).unknowns)
+    assert model.segment(shown, known_only=True).ids.all()  # the finder has left no holes
     first, *_, last = model.stream([shown] * 3)
     assert first.unknowns[0].id == last.unknowns[0].id
     box = model.segment(shown).unknowns[0].bbox
