@@ -8,7 +8,7 @@ Every step resumes, and val is only scored.
 import argparse
 import logging
 import shutil
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
 import wildseg
@@ -16,12 +16,12 @@ from wildseg.datasets.labels import read_labels
 from wildseg.datasets.layouts import open_dataset
 from wildseg.datasets.vspw import CLASS_FILE
 from wildseg.media.images import read_image
-from wildseg.model.views import PLAIN_VIEWS
+from wildseg.model.views import PLAIN_VIEWS, ImageView
 from wildseg.runtime.devices import choose_device
-from wildseg.training.corpus import gather_corpus, stuff_pixel_counts
+from wildseg.training.corpus import gather_corpus
 from wildseg.training.feature_cache import FeatureCache
-from wildseg.training.recipe import load_recipe
-from wildseg.training.recycling.teacher import Teacher, balancing_weights, teacher_views
+from wildseg.training.recipe import Recipe, load_recipe, parse_change
+from wildseg.training.recycling.teacher import Teacher, teacher_views
 from wildseg.training.validation import held_out_scores
 
 STEPS = ("recycle", "baseline", "score")
@@ -42,35 +42,24 @@ def split_frames(camvid: Path, labelled: Path, unlabelled: Path) -> None:
         shutil.copyfile(camvid / name, labelled / name)
 
 
-def print_ablation(camvid: Path, out: Path) -> None:
-    recipe, cache = load_recipe("quick", {}), FeatureCache(out / "val-features", 20e9)
-    views, val = teacher_views(recipe.recycling), open_dataset(camvid, "val").samples
-    counts = stuff_pixel_counts(gather_corpus([out / "labelled"], "train", None, recipe), recipe)
+def print_scores(camvid: Path, labelled: Path, run: Path, recipe: Recipe, cache: FeatureCache) -> None:
+    """Of the finished models in one view, and then of the first teacher as it is built up."""
+    val = open_dataset(camvid, "val").samples
+    corpus = gather_corpus([labelled], "train", None, recipe)
 
-    def teacher(folders, views):
-        return Teacher.of(folders, views, "mean", choose_device(), cache)
+    def teacher(folder: str, views: Sequence[ImageView] = PLAIN_VIEWS) -> Teacher:
+        return Teacher.of([run / folder], views, "mean", choose_device(), cache)
 
-    first, *later = (sorted(folder.iterdir()) for folder in sorted((out / "recycled/rounds").iterdir()))
-    weights = balancing_weights(counts, recipe.recycling.balance)
-    rows = {"labels alone, for as long": teacher([out / "baseline"], PLAIN_VIEWS)}
-    rows["  with the class balance"] = replace(
-        teacher([out / "baseline"], PLAIN_VIEWS), stuff_weights=weights
-    )
-    rows["round 0, single"] = teacher(first[:1], PLAIN_VIEWS)
-    rows["round 0, TTA"] = teacher(first[:1], views)
-    rows["round 0, TTA and ensemble"] = teacher(first, views)
-    rows["  with the class balance "] = replace(rows["round 0, TTA and ensemble"], stuff_weights=weights)
-    for number, members in enumerate(later, 1):
-        rows[f"round {number}, single"] = teacher(members[:1], PLAIN_VIEWS)
-        if len(members) > 1:
-            rows[f"round {number}, TTA and ensemble"] = teacher(members, views)
-    rows["handed back"] = teacher([out / "recycled"], PLAIN_VIEWS)
-    for name, scored in rows.items():
+    def show(name: str, scored: Teacher) -> None:
         images = ((read_labels(sample), scored.predict(read_image(sample.image_path))) for sample in val)
-        print(
-            f"| {name} | {held_out_scores(images, scored.ensemble.classes, scored.thresholds)['miou']:.1f} |",
-            flush=True,
-        )
+        miou = held_out_scores(images, corpus.classes, scored.thresholds)["miou"]
+        print(f"| {name} | {miou:.1f} |", flush=True)
+
+    show("train", teacher("baseline"))
+    show("recycle", teacher("recycled"))
+    first = teacher("recycled/rounds/0/member-1", teacher_views(recipe.recycling)).balanced(corpus, recipe)
+    show("round 0, in two views and balanced", first)
+    show("and with the probe", first.with_probe(corpus, recipe))
 
 
 def main() -> None:
@@ -78,21 +67,27 @@ def main() -> None:
     parser.add_argument("camvid", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--set", type=parse_change, action="append", default=[])
+    parser.add_argument("--cache", type=Path, help="spares time that the runs would otherwise be charged")
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("wildseg").setLevel(logging.INFO)
 
-    out, minutes = options.out, options.minutes
-    labelled, unlabelled = out / "labelled", out / "unlabelled"
+    labelled, unlabelled = options.out / "labelled", options.out / "unlabelled"
+    run = options.out / f"seed-{options.seed}"
+    changes = {"seed": options.seed, **dict(options.set)}
+    settings = {"minutes": options.minutes, "changes": changes, "cache": options.cache}
     if not (labelled / "train.txt").exists():
         split_frames(options.camvid, labelled, unlabelled)
     if "recycle" in options.steps:
-        wildseg.recycle(labelled, out / "recycled", unlabelled=unlabelled, minutes=minutes)
+        wildseg.recycle(labelled, run / "recycled", unlabelled=unlabelled, **settings)
     if "baseline" in options.steps:
-        wildseg.train(labelled, out / "baseline", minutes=minutes)
+        wildseg.train(labelled, run / "baseline", **settings)
     if "score" in options.steps:
-        print_ablation(options.camvid, out)
+        cache = FeatureCache(options.cache or options.out / "val-features", 20e9)
+        print_scores(options.camvid, labelled, run, load_recipe("quick", changes), cache)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from PIL import Image
 from pytest import approx
 from safetensors.numpy import load_file
 from test_mask2former import tiny
-from toys import read_json, run, torchrun, write_shapes
+from toys import read_json, run, torchrun, write_json, write_shapes
 from videos import write_video
 
 import wildseg
@@ -116,6 +116,18 @@ def test_a_held_out_image_is_known_in_another_size_and_encoding(tmp_path, footag
     judges = thumbnail(read_image(footage / "1.png"))[None]
     assert is_among(read_image(tmp_path / "copy.jpg"), judges)
     assert not is_among(read_image(footage / "2.png"), judges)
+
+
+def test_a_probe_teaches_stuff_that_the_trained_member_has_not_learnt(tmp_path, few, footage, recipe):
+    content = read_json(few)
+    content["categories"] = [category | {"isthing": 0} for category in content["categories"]]
+    data = write_json(shutil.copytree(few.parent, tmp_path / "stuff") / few.name, content)
+    changes = {"recycling": {"scales": [], "mirrored_scales": [1.4]}}
+    member, teacher, student = wildseg.recycle(
+        data, tmp_path / "out", unlabelled=footage, recipes=recipe, rounds=1, steps=1, changes=changes
+    ).scores
+    assert (member.model, teacher.model, student.model) == ("member-1", "teacher", "member-1")
+    assert member.score < 30 and teacher.score > 60
 
 
 def test_a_recycled_model_keeps_its_base(tmp_path, few, footage, recipe, toy_model):

@@ -24,13 +24,14 @@ from wildseg.support.jobs import STATE_FOLDER, claim
 from wildseg.support.progress import progress_bar
 from wildseg.training.base_model import Start
 from wildseg.training.budget import Budget, OutOfTime
-from wildseg.training.corpus import Corpus, stuff_pixel_counts
+from wildseg.training.corpus import Corpus
 from wildseg.training.feature_cache import FeatureCache
 from wildseg.training.recipe import Recipe
 from wildseg.training.recycling.judging import is_among, kept_round, thumbnail
 from wildseg.training.recycling.label_store import LabelStore
 from wildseg.training.recycling.ledger import REPORT_FILE, Ledger, Recycled, RoundScore
-from wildseg.training.recycling.teacher import Teacher, balancing_weights, pseudo_label, teacher_views
+from wildseg.training.recycling.members import suits_probe
+from wildseg.training.recycling.teacher import Teacher, pseudo_label, teacher_views
 from wildseg.training.recycling.unlabelled import gather_images
 from wildseg.training.session import Workplace, run_session, warn_of_omissions
 from wildseg.training.validation import headline, held_out_images, held_out_scores
@@ -42,7 +43,7 @@ log = logging.getLogger(__name__)
 _DECODING_SHARE = 0.1
 _LABELLING_SHARE = 0.55
 _FIRST_ROUND_SHARE = (0.14, 0.4)  # with few labelled images, and with at least as many as unlabelled ones
-_FIRST_ROUND_SECONDS = 120.0  # a teacher that had less has little to teach
+_FIRST_ROUND_SECONDS = 60.0  # a member that had less has little to teach
 _CLOSING_SECONDS = 3.0
 
 
@@ -102,7 +103,7 @@ class Loop:
         corpus = self._corpus
         low, high = _FIRST_ROUND_SHARE
         share = low + (high - low) * min(len(corpus.training) / len(images), 1)
-        share = max(share, min(_FIRST_ROUND_SECONDS / self._ledger.seconds, 0.5))
+        share = max(share, min(_FIRST_ROUND_SECONDS * len(self._plan.members) / self._ledger.seconds, 0.5))
         for member in self._plan.trained_in(0):
             self._train(0, member, corpus, share / len(self._plan.members))
         for round in range(1, self._plan.rounds + 1):
@@ -175,11 +176,10 @@ class Loop:
             deadline = self._once(f"deadline {round}", lambda: self._ledger.spent + share * self._ledger.left)
             folders = [self._folder(round - 1, member) for member in self._plan.trained_in(round - 1)]
             teacher = self._teacher(folders, teacher_views(self._settings))
-            if (
-                round == 1 and self._settings.balance and self._corpus.classes.stuff
-            ):  # students keep the correction
-                counts = stuff_pixel_counts(self._corpus, self._plan.members[0])
-                teacher = replace(teacher, stuff_weights=balancing_weights(counts, self._settings.balance))
+            if round == 1 and self._settings.balance and self._corpus.classes.stuff:  # students inherit it
+                teacher = teacher.balanced(self._corpus, self._plan.members[0])
+            if suits_probe(self._corpus, self._plan.members[0]):
+                teacher = teacher.with_probe(self._corpus, self._plan.members[0])
             trained_on = self._ledger.notes[f"score {round - 1}/0"]["pseudo_labelled"]
             self._once(
                 f"score {round - 1}/teacher", lambda: self._score(round - 1, "teacher", teacher, trained_on)

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from wildseg.networks.config import SIZE_MULTIPLE
 from wildseg.networks.family import family_of
+from wildseg.training.corpus import Corpus
 from wildseg.training.recipe import Recipe
 
 _CROP_GROWTH = 1.2  # the paper pairs crops of 640 and 768
 _HELD_OUT_SHARE = 0.1
+_FEW_IMAGES = 30
 
 
 def member_recipes(given: list[Recipe]) -> list[Recipe]:
@@ -20,6 +22,12 @@ def member_recipes(given: list[Recipe]) -> list[Recipe]:
         replace(recipe, seed=recipe.seed + place, validation=validation, classes=first.classes)
         for place, recipe in enumerate(recipes)
     ]
+
+
+def suits_probe(corpus: Corpus, recipe: Recipe) -> bool:
+    """A probe finds no objects, and it is from few labels that it does as well as a trained head."""
+    is_semantic = not corpus.classes.things and len(corpus.classes.stuff) > 1
+    return is_semantic and len(corpus.training) <= _FEW_IMAGES and family_of(recipe.network).has_frozen_trunk
 
 
 def _larger(recipe: Recipe) -> Recipe:

@@ -16,7 +16,7 @@ from wildseg.training.base_model import starting_from
 from wildseg.training.corpus import gather_corpus
 from wildseg.training.recipe import bounded, load_recipe
 from wildseg.training.recycling.ledger import Recycled
-from wildseg.training.recycling.members import member_recipes
+from wildseg.training.recycling.members import member_recipes, suits_probe
 from wildseg.training.unseen import with_unseen_start
 
 _LONGER = 3  # than `train`, when only the recipe gives a time
@@ -61,6 +61,8 @@ def recycle(
     corpus = gather_corpus(
         as_paths(data), split, unknown, replace(members[0], schedule=replace(schedule, minutes=total))
     )
+    if suits_probe(corpus, members[0]):  # it takes the place of a single recipe's variant
+        members = members[: len(given)]
     for member in members:
         corpus.check_suits(member)
     members = [with_unseen_start(member, corpus.hidden, changes) for member in members]

@@ -17,16 +17,20 @@ from wildseg.model.loading import load_predictor
 from wildseg.model.predictor import Ensemble
 from wildseg.model.store import open_model
 from wildseg.model.views import ImageView
+from wildseg.training.corpus import Corpus, stuff_pixel_counts
 from wildseg.training.feature_cache import FeatureCache, training_runners
-from wildseg.training.recipe import Recycling
+from wildseg.training.recipe import Recipe, Recycling
+from wildseg.training.recycling.probe import Probe
 
 _LEAST_SHARE = 1e-3  # a class that is rarer than this gains no more
+_PROBE_BALANCE = 0.8
 
 
 @dataclass(frozen=True)
 class Teacher:
     ensemble: Ensemble
     stuff_weights: np.ndarray | None = None  # (S,)
+    probe: Probe | None = None
 
     @classmethod
     def of(
@@ -48,9 +52,18 @@ class Teacher:
     def predict(self, photo: np.ndarray, *, keeps_doubtful: bool = False) -> Evidence:
         members = [replace(each, keeps_doubtful=keeps_doubtful) for each in self.ensemble.members]
         evidence = replace(self.ensemble, members=members).predict(photo)
-        if self.stuff_weights is None:
-            return evidence
-        return replace(evidence, pixels=reweighted(evidence.pixels, self.stuff_weights))
+        pixels = evidence.pixels
+        if self.stuff_weights is not None:
+            pixels = reweighted(pixels, self.stuff_weights)
+        return replace(evidence, pixels=self.probe.joined_with(pixels, photo) if self.probe else pixels)
+
+    def balanced(self, corpus: Corpus, recipe: Recipe) -> Teacher:
+        weights = balancing_weights(stuff_pixel_counts(corpus, recipe), recipe.recycling.balance)
+        return replace(self, stuff_weights=weights)
+
+    def with_probe(self, corpus: Corpus, recipe: Recipe) -> Teacher:
+        weights = balancing_weights(stuff_pixel_counts(corpus, recipe), _PROBE_BALANCE)
+        return replace(self, probe=Probe.fitted(self.ensemble.members[0], corpus, recipe, weights))
 
 
 def teacher_views(settings: Recycling) -> list[ImageView]:
