@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wildseg.core.classes import Category
+from wildseg.core.classes import UNKNOWN_NAME, Category
 from wildseg.core.evidence import UNKNOWN_INDEX
 from wildseg.naming.matching import SIGLIP
 from wildseg.networks.frozen.graphs import crop_encoder_graph, describer_graph
@@ -26,6 +26,8 @@ class ExemplarClass:
     is_taught: bool = False  # an object that is most like these examples takes the class
     is_named: bool = False  # it has no examples, but SigLIP's embeddings of its name and then of its rivals'
     rivals: tuple[str, ...] = ()  # the known classes whose objects a named class may take
+    # An object is also vetoed if its likeness, less that to the exemplars of `unknown`, is below this.
+    least_lead: float | None = None
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,8 @@ class Exemplars:
         self, things: Sequence[Category], class_indices: np.ndarray, box_shares: np.ndarray
     ) -> np.ndarray:
         """(N,) bool: the objects whose class the exemplars could change."""
-        can_veto = self._columns(things)[0][class_indices] > -1
-        return (can_veto & (box_shares >= LEAST_BOX_SHARE)) | self.has_taught
+        can_veto = (self._columns(things)[0] > -1) | np.isfinite(self._least_leads(things))
+        return (can_veto[class_indices] & (box_shares >= LEAST_BOX_SHARE)) | self.has_taught
 
     def reconsider(
         self,
@@ -87,7 +89,11 @@ class Exemplars:
                 cosines = embeddings @ self.embeddings[thing.name].T
                 likeness[:, index] = _nearest_mean(cosines, 1 if is_taught[index] else _NEIGHBOURS)
         own = likeness[np.arange(len(embeddings)), class_indices]
-        is_vetoed = (own < veto_below[class_indices]) & (box_shares >= LEAST_BOX_SHARE)
+        is_vetoed = own < veto_below[class_indices]
+        if UNKNOWN_NAME in self.embeddings:
+            lead = own - likeness_to(self.embeddings[UNKNOWN_NAME], embeddings)
+            is_vetoed |= lead < self._least_leads(things)[class_indices]
+        is_vetoed &= box_shares >= LEAST_BOX_SHARE
         nearest = likeness.argmax(axis=1)
         takes = is_taught[nearest] & (likeness.max(axis=1) >= TAUGHT_LIKENESS)
         support = np.where(takes, np.minimum(likeness.max(axis=1) / (2 * TAUGHT_LIKENESS), 1), 0)
@@ -96,6 +102,10 @@ class Exemplars:
     def _of(self, entries: list[ExemplarClass]) -> Exemplars:
         embeddings = {entry.name: self.embeddings[entry.name] for entry in entries}
         return Exemplars(replace(self.config, classes=tuple(entries)), embeddings)
+
+    def _least_leads(self, things: Sequence[Category]) -> np.ndarray:
+        leads = {c.name: c.least_lead for c in self.config.classes if c.least_lead is not None}
+        return np.array([*(leads.get(thing.name, -np.inf) for thing in things), -np.inf])
 
     def _columns(self, things: Sequence[Category]) -> tuple[np.ndarray, np.ndarray]:
         by_name = {entry.name: entry for entry in self.config.classes}
@@ -107,10 +117,18 @@ def veto_threshold(embeddings: np.ndarray) -> float:
     """From one class's examples, each from another image and judged against the rest."""
     if len(embeddings) < _LEAST_EXAMPLES:
         return -1.0
-    typical = float(
-        np.median(_nearest_mean(embeddings @ embeddings.T - 2 * np.eye(len(embeddings)), _NEIGHBOURS))
-    )
+    typical = float(np.median(likeness_within(embeddings)))
     return round(_VETO_SHARE * typical, 4) if typical > _TIGHT_LIKENESS else -1.0
+
+
+def likeness_to(examples: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
+    """(N,): of each embedding, to the nearest examples."""
+    return _nearest_mean(embeddings @ examples.T, _NEIGHBOURS)
+
+
+def likeness_within(examples: np.ndarray) -> np.ndarray:
+    """(E,): of each example, to the nearest of the others."""
+    return _nearest_mean(examples @ examples.T - 2 * np.eye(len(examples)), _NEIGHBOURS)
 
 
 def _nearest_mean(cosines: np.ndarray, count: int) -> np.ndarray:

@@ -47,6 +47,8 @@ class SecondOpinion:
             is_animal = np.isin(names, [entry.name for entry in self.species.classes])
             if len(rows := np.flatnonzero(is_animal & (areas >= LEAST_BOX_SHARE))):
                 probs = classify(runners["classifier"], crops(rows))
+                corrected = self.species.corrected(names[rows].tolist(), probs)
+                class_indices[rows] = list(map(class_names.index, corrected))
                 class_indices[rows[self.species.is_foreign(names[rows].tolist(), probs)]] = UNKNOWN_INDEX
         if self.exemplars:
             pictured = self.exemplars.pictured

@@ -16,6 +16,8 @@ _LEAST_RECOGNISED = 0.1  # the mean probability of a class's kind on its own exa
 # On COCO's training images, these veto 3% of true animals, and 90% of a species that is left out.
 _LEAST_FOREIGN = 0.3
 _FOREIGN_ODDS = 8.0
+_LEAST_ANIMAL = 0.4  # the mean probability of any animal on the examples of a class whose name tells nothing
+_KIND_SHARE = 0.8  # of that, which its kind must hold
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,19 @@ class SpeciesConfig:
         familiar = {output for kind in kinds.values() for output in (*kind.outputs, *kind.above)}
         foreign = probs[:, sorted(_all_outputs() - familiar)].sum(axis=1)
         own = np.array([row[[*kinds[name].outputs]].sum() for name, row in zip(names, probs, strict=True)])
-        return (foreign > _LEAST_FOREIGN) & (foreign > _FOREIGN_ODDS * own)
+        return _outweighs(foreign, own)
+
+    def corrected(self, names: Sequence[str], probs: np.ndarray) -> list[str]:
+        """The names, changed where an object is clearly of another of the model's own species."""
+        classes = [entry.name for entry in self.classes]
+        shares = np.column_stack([probs[:, [*_kinds()[c.kind].outputs]].sum(axis=1) for c in self.classes])
+        own = shares[range(len(names)), list(map(classes.index, names))]
+        best = np.array(classes)[shares.argmax(axis=1)]
+        return np.where(_outweighs(shares.max(axis=1), own), best, names).tolist()
+
+
+def _outweighs(other: np.ndarray, own: np.ndarray) -> np.ndarray:
+    return (other > _LEAST_FOREIGN) & (other > _FOREIGN_ODDS * own)
 
 
 def kinds_named(name: str) -> list[str]:
@@ -44,10 +58,18 @@ def kinds_named(name: str) -> list[str]:
 
 
 def recognised_kind(name: str, probs: np.ndarray) -> str | None:
-    """What the name means, going by (N, K) outputs for the class's examples. A "mouse" may be no animal."""
-    shares = {kind: probs[:, [*_kinds()[kind].outputs]].sum(axis=1).mean() for kind in kinds_named(name)}
-    best = max(shares, key=shares.__getitem__)
-    return best if shares[best] >= _LEAST_RECOGNISED else None
+    """What animal a class is, going by (N, K) outputs for its examples. A "mouse" may be none.
+
+    If its name does not say, it is the narrowest kind that takes in most of what the examples look like.
+    """
+    mean = probs.mean(axis=0)
+    shares = {kind: mean[[*entry.outputs]].sum() for kind, entry in _kinds().items()}
+    named = max(kinds_named(name), key=shares.__getitem__, default=None)
+    if named and shares[named] >= _LEAST_RECOGNISED:
+        return named
+    animal = mean[[*_all_outputs()]].sum()
+    fitting = [kind for kind in shares if animal >= _LEAST_ANIMAL and shares[kind] >= _KIND_SHARE * animal]
+    return min(fitting, key=lambda kind: len(_kinds()[kind].outputs), default=None)
 
 
 class _Kind(NamedTuple):

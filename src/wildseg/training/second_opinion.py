@@ -21,27 +21,30 @@ from wildseg.support.hub import pinned
 from wildseg.training.corpus import Corpus, training_labels
 from wildseg.training.recipe import Recipe
 
-_TIME_SHARE = 0.04
-_CLASSIFIED = 8  # examples of a class, from which its name's meaning is told
+_TIME_SHARE = 0.1
+_CLASSIFIED = 8  # examples of a class, from which its species is told
 
 
 def gather_second_opinion(corpus: Corpus, recipe: Recipe, device: torch.device) -> SecondOpinion:
     things = [thing.name for thing in corpus.classes.things]
     if not (family_of(recipe.network).has_frozen_trunk and recipe.exemplars and things):
         return SecondOpinion()
-    can_veto = open_method(
-        recipe.method
-    ).learns_objectness  # the other methods are baselines, and stay as published
-    animals = set(filter(kinds_named, things)) if can_veto and recipe.species_classifier else set()
-    classifier = pinned(str(recipe.species_classifier)) if animals else ""
-    graphs = [describer_graph(recipe.network.backbone), *([classifier_graph(classifier)] if animals else [])]
+    can_veto = open_method(recipe.method).learns_objectness  # the baselines stay as published
+    # The built-in model brings the classifier along. From scratch, only an animal's name fetches it.
+    may_have_animals = recipe.start_from or any(map(kinds_named, things))
+    is_classified = can_veto and may_have_animals and recipe.species_classifier
+    classifier = pinned(str(recipe.species_classifier)) if is_classified else ""
+    graphs = [
+        describer_graph(recipe.network.backbone),
+        *([classifier_graph(classifier)] if classifier else []),
+    ]
     runners = open_runners(graphs, device.type, may_compile=True)
 
     described = defaultdict(list)
     classified: dict[str, list[np.ndarray]] = defaultdict(list)
     for name, example in _examples(corpus, recipe):
         described[name].append(describe(runners["describer"], squared([example])))
-        if name in animals and len(classified[name]) < _CLASSIFIED:
+        if classifier and len(classified[name]) < _CLASSIFIED:
             classified[name].append(classify(runners["classifier"], [example]))
 
     kinds = {name: recognised_kind(name, np.concatenate(probs)) for name, probs in sorted(classified.items())}

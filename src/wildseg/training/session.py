@@ -33,6 +33,7 @@ from wildseg.training.corpus import Corpus
 from wildseg.training.curves import Curves, plot_curves
 from wildseg.training.examples import Examples
 from wildseg.training.feature_cache import FeatureCache, training_runners
+from wildseg.training.negatives import with_negatives
 from wildseg.training.recipe import Recipe
 from wildseg.training.second_opinion import gather_second_opinion
 from wildseg.training.trainer import SAVING_SECONDS, Record, Trainer
@@ -92,7 +93,7 @@ def _train(corpus: Corpus, recipe: Recipe, budget: Budget, out: Path, place: Wor
         opinion = (
             start.continued.read_second_opinion()
             if start.continued
-            else gather_second_opinion(corpus, recipe, device)
+            else with_negatives(gather_second_opinion(corpus, recipe, device), recipe, corpus.hidden)
         )
         log.info("Training on %d images, with %d held out", len(corpus.training), len(corpus.held_out))
     spec = replace(

@@ -28,7 +28,7 @@ def with_unseen_start(recipe: Recipe, hidden: HiddenClasses, changes: Mapping[st
 def check_unseen(model: PathLike, hidden: HiddenClasses) -> None:
     spec = open_model(model).spec
     doubtful = hidden.names - set(spec.training.get("hidden_classes", ()))
-    if not spec.training.get("started_from"):  # then it has seen its own classes only
+    if not (spec.training.get("started_from") or spec.base):  # then it has seen its own classes only
         doubtful &= spec.all_classes.by_name.keys()
     if doubtful:
         raise WildsegError(
