@@ -2,7 +2,8 @@
 
 import { h, percent } from "../ui/dom.js";
 
-const LABEL_ROOM = [0.1, 0.04]; // in shares of the picture
+// In shares of the picture, of which a label takes more on a phone.
+const labelRoom = () => (innerWidth < 760 ? [0.4, 0.07] : [0.1, 0.04]);
 
 const paths = new WeakMap();
 
@@ -35,11 +36,12 @@ export function figure(scene, objects, colours, { handlers, extras, properties }
 // For the `marked` objects, and for as many other things as there is room.
 export function labels(scene, objects, colours, marked) {
   const placed = [];
+  const room = labelRoom();
   const rank = (object) => 2 * marked.includes(object.key) + object.isUnknown;
   for (const object of objects.toSorted((a, b) => rank(b) - rank(a) || boxArea(b) - boxArea(a))) {
     const [left, top, width] = object.box;
     const at = [(left + width / 2) / scene.width, top / scene.height];
-    const isFree = placed.every((other) => at.some((share, axis) => Math.abs(share - other.at[axis]) > LABEL_ROOM[axis]));
+    const isFree = placed.every((other) => at.some((share, axis) => Math.abs(share - other.at[axis]) > room[axis]));
     if (isFree && (object.isThing || marked.includes(object.key))) placed.push({ object, at });
   }
   return placed.map(({ object, at: [x, y] }) => {
