@@ -1,6 +1,6 @@
 """Things PQ of `--tile` on 3x3 mosaics, against that of the same photos one by one. Linux only.
 
-python benchmarks/tiles.py DATA [--split val] [--mosaics 5]
+python benchmarks/tiles.py DATA [--split val] [--mosaics 5] [--tile-sizes 640 448]
 """
 
 import argparse
@@ -60,7 +60,7 @@ def write_truth(folder: Path, scenes: list[Scene], classes: ClassTable) -> None:
 
 def score(truth: Path, *options: str) -> tuple[float, str]:
     """Things PQ, and a row of the table."""
-    out = truth / f"out{len(options)}"
+    out = truth / "".join(("out", *options))
     command = [sys.executable, "-m", "wildseg", "segment", truth / "images", "--out", out, *options]
     usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)[2]
     report = wildseg.evaluate(truth / "panoptic.json", out, resamples=0)
@@ -81,6 +81,7 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("--split", default="val")
     parser.add_argument("--mosaics", type=int, default=5)
+    parser.add_argument("--tile-sizes", nargs="+", default=["640"])
     options = parser.parse_args()
     scenes, classes = chosen_scenes(options.data, options.split, options.mosaics * ACROSS**2)
     mosaics = [mosaic(list(group)) for group in batched(scenes, ACROSS**2, strict=True)]
@@ -88,11 +89,9 @@ def main() -> None:
         home = Path(name)
         write_truth(home / "singles", scenes, classes)
         write_truth(home / "mosaics", mosaics, classes)
-        scores = {
-            "Single photos": score(home / "singles"),
-            "Mosaics": score(home / "mosaics"),
-            "Mosaics, `--tile`": score(home / "mosaics", "--tile"),
-        }
+        scores = {"Single photos": score(home / "singles"), "Mosaics": score(home / "mosaics")}
+        for side in options.tile_sizes:
+            scores[f"Mosaics, tiles of {side}"] = score(home / "mosaics", "--tile", "--tile-size", side)
     print("| Input | Things PQ | CPU seconds | Peak GB | PQ kept |\n|---|---|---|---|---|")
     for title, (pq, row) in scores.items():
         print(f"| {title} | {row} | {pq / scores['Single photos'][0]:.0%} |")

@@ -52,6 +52,12 @@ def test_a_crowd_gets_smaller_tiles():
     assert_found(ShortSighted().segment(image, tile=256), boxes)
 
 
+def test_outlines_in_a_large_photo_keep_every_pixel():
+    box = (101, 203, 11, 13)
+    scene = ColourModel().segment(drawn((1600, 2000), [(RED, box)]), tile=2000)
+    assert [segment.bbox for segment in scene.objects] == [box]
+
+
 def test_a_small_plain_photo_is_seen_once():
     model, photo = ColourModel(), picture((RED, 9, 9))
     assert np.array_equal(model.segment(photo, tile=True).ids, ColourModel().segment(photo).ids)

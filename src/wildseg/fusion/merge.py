@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -20,6 +20,7 @@ _LEAST_FREE_SHARE = 0.5  # of an object's mask
 _HELD_LENIENCY = 0.6  # a video's segment stays while it clears this share of the thresholds that let it in
 _BLANKED_ID = -1
 _MAX_PIXELS = 3_000_000  # a larger picture is merged within this size, which is still far finer than any mask
+_MAX_TILED_PIXELS = 16_000_000  # masks from tiles are as fine as the picture
 
 Region = tuple[slice, slice]
 # Where a segment came from: an object's row, or the negative of a stuff channel.
@@ -31,6 +32,7 @@ class MergeOptions:
     known_only: bool = False  # unknown objects stay void
     complete: bool = False  # they, and all void, get the likeliest stuff
     ignore: IgnoreMask | None = None  # always void
+    is_tiled: bool = field(default=False, repr=False)  # a job's identity has the tiles' side already
 
 
 PLAIN = MergeOptions()
@@ -52,7 +54,8 @@ def merge(
     held: Collection[Origin] = (),
 ) -> tuple[Scene, list[Origin]]:
     """A scene whose ids count from 1, and each segment's origin. `held` ones were in the last frame."""
-    if (step := math.ceil(math.sqrt(size_hw[0] * size_hw[1] / _MAX_PIXELS))) > 1:
+    max_pixels = _MAX_TILED_PIXELS if options.is_tiled else _MAX_PIXELS
+    if (step := math.ceil(math.sqrt(size_hw[0] * size_hw[1] / max_pixels))) > 1:
         if options.ignore:
             options.ignore.fitted(size_hw)  # a misfit is reported with the picture's true size
         small_hw = math.ceil(size_hw[0] / step), math.ceil(size_hw[1] / step)

@@ -30,5 +30,6 @@ class SceneOptions:
         ignore: ImageSource | None,
         tile: bool | int = False,
     ) -> SceneOptions:
-        merge = MergeOptions(known_only, complete, None if ignore is None else IgnoreMask(ignore))
+        mask = None if ignore is None else IgnoreMask(ignore)
+        merge = MergeOptions(known_only, complete, mask, is_tiled=bool(tile))
         return cls(merge, Selection.of(classes, min_score, among), tta, tile_side(tile))
