@@ -1,7 +1,7 @@
 """A results folder in memory: its pictures, and its objects."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -70,12 +70,20 @@ class ListedObject:
 
 
 class _Row(NamedTuple):
-    """A segment or a track. There are many, and most are never looked at."""
+    """A photo's segment, or a track."""
 
     category: Category
     picture: int
     segment_id: int
     score: float
+
+
+class _Listing(NamedTuple):
+    """What one results file holds."""
+
+    classes: ClassTable
+    photos: list[int]  # places among the pictures
+    tracks: list[_Row]
 
 
 class Catalogue:
@@ -84,14 +92,13 @@ class Catalogue:
         self.origins = read_origins(folder)
         self.pictures: list[Picture] = []
         self.unknowns: dict[str, ListedObject] = {}
-        self._rows: list[_Row] = []
+        self._listings: list[_Listing] = []
         if not (listings := result_files(folder)):
             raise WildsegError(f"{folder}: has no {RESULTS_FILE}; name the --out of a finished `segment` run")
         for listing in listings:
             try:
-                first = len(self._rows)
-                self._add(listing)
-                unknowns = (self._listed(row) for row in self._rows[first:] if row.category.is_unknown)
+                self._listings.append(self._read(listing))
+                unknowns = self._objects(self._listings[-1], lambda category: category.is_unknown)
                 self.unknowns |= {each.key: each for each in unknowns}
             except (KeyError, TypeError, ValueError, AttributeError) as error:
                 raise WildsegError(f"{listing}: not results of wildseg ({reason(error)})") from error
@@ -121,8 +128,11 @@ class Catalogue:
     def known_objects(self, name: str) -> list[ListedObject]:
         """Of the class that `name` is the singular or plural of, in any case."""
         names = {name.casefold().removesuffix(ending) for ending in ("", "s", "es")} - {"unknown"}
-        rows = (row for row in self._rows if row.category.name.casefold() in names)
-        return [self._listed(row) for row in rows if row.category.isthing]
+
+        def is_named(category: Category) -> bool:
+            return category.isthing and category.name.casefold() in names
+
+        return [each for listing in self._listings for each in self._objects(listing, is_named)]
 
     def guess_for(self, keys: Sequence[str]) -> str | None:
         """The commonest guess at these unknown objects, if a third of them have it."""
@@ -151,7 +161,7 @@ class Catalogue:
             return VideoFile(path).image_at(picture.entry["image"]["time"])
         return None
 
-    def _add(self, listing: Path) -> None:
+    def _read(self, listing: Path) -> _Listing:
         content = read_json(listing)
         try:
             check_version(content.get("info"))
@@ -162,6 +172,7 @@ class Catalogue:
         tracks = TrackTable(classes)
         video = listing.parent.resolve().name
         places = {}
+        photos = []
         for image, annotation in zip(content["images"], content["annotations"], strict=True):
             name = annotation["file_name"].removesuffix(".png")
             segments = annotation["segments_info"]
@@ -176,14 +187,22 @@ class Catalogue:
             if "key_frame" in image:
                 tracks.add(entry)
             else:
-                self._rows += (
-                    _Row(classes.by_id[info["category_id"]], places[name], info["id"], info["score"])
-                    for info in segments
-                )
-        self._rows += (
+                photos.append(places[name])
+        rows = [
             _Row(track.category, places[track.best_frame], id, track.score)
             for id, track in tracks.rows.items()
-        )
+        ]
+        return _Listing(classes, photos, rows)
+
+    def _objects(self, listing: _Listing, is_wanted: Callable[[Category], bool]) -> Iterator[ListedObject]:
+        """A large run has many segments, so only those of the wanted classes are looked at."""
+        wanted = {category.id: is_wanted(category) for category in listing.classes}
+        for place in listing.photos:
+            for info in self.pictures[place].entry["segments"]:
+                if wanted[info["category_id"]]:
+                    category = listing.classes.by_id[info["category_id"]]
+                    yield self._listed(_Row(category, place, info["id"], info["score"]))
+        yield from (self._listed(row) for row in listing.tracks if wanted[row.category.id])
 
     def _listed(self, row: _Row) -> ListedObject:
         picture = self.pictures[row.picture]
