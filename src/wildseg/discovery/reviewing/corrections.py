@@ -18,7 +18,7 @@ class CorrectionsFile:
         self._folder = run.catalogue.checked(run.catalogue.folder / DISCOVERY_FOLDER / "corrections")
 
     def read(self) -> Cells:
-        cells = {}
+        cells: Cells = {}
         try:
             for entry in Journal(self._folder) if self._folder.exists() else ():
                 if (version := entry["format_version"]) > FORMAT_VERSION:
@@ -38,4 +38,6 @@ class CorrectionsFile:
         """A hash of the segments that the user saw."""
         kind, _, key = cell.partition("/")
         picture = self._run.pictures.get(key) if kind == "checked" else self._run.picture_of(key)
-        return picture and digest([(info["id"], info["bbox"]) for info in picture.entry["segments"]])
+        if picture is None:
+            return None
+        return digest([(info["id"], info["bbox"]) for info in picture.entry["segments"]])

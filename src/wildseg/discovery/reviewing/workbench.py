@@ -87,7 +87,7 @@ class Workbench:
 
     def _examples(self, corrected: Corrected) -> dict[str, list[np.ndarray]]:
         """Crops of the objects that the user has named. Stuff can only be trained, and not taught."""
-        examples = defaultdict(list)
+        examples: dict[str, list[np.ndarray]] = defaultdict(list)
         for key, name in corrected.names.items():
             is_teachable = corrected.classes[name].isthing and not corrected.classes[name].is_unknown
             if is_teachable and len(examples[name]) < MAX_EXAMPLES:

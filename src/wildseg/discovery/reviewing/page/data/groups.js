@@ -55,7 +55,8 @@ export function returning(keys) {
 const objects = (keys) => counted(keys.length, "object");
 
 export function rename(group, name) {
-  edit(name ? `Name ${group.title} “${name}”` : `Clear the name “${group.name}”`, { [`name/${group.id}`]: name });
+  const title = name ? `Name ${group.title} “${name}”` : `Clear the name “${group.name}”`;
+  edit(title, { [`name/${group.id}`]: name });
 }
 
 export function remove(keys) {

@@ -45,7 +45,10 @@ export function objectsIn(picture, scene) {
     const { rings } = cells().outline.get(object.key);
     return { ...object, rings, box: boxOf(rings), isAdded: true };
   });
-  return [...found, ...outlined].map((each) => ({ ...drawable(each, each.key, nameOf(each)), isDeleted: isDeleted(each.key) }));
+  return [...found, ...outlined].map((each) => ({
+    ...drawable(each, each.key, nameOf(each)),
+    isDeleted: isDeleted(each.key),
+  }));
 }
 
 function boxOf(rings) {
@@ -79,5 +82,6 @@ export function setOutline(key, rings, prompt) {
 }
 
 export function setChecked(picture, checked) {
-  edit(`Mark ${picture.title} as ${checked ? "checked" : "unchecked"}`, { [`checked/${picture.name}`]: checked || null });
+  const title = `Mark ${picture.title} as ${checked ? "checked" : "unchecked"}`;
+  edit(title, { [`checked/${picture.name}`]: checked || null });
 }

@@ -10,8 +10,6 @@ const KEY_NAMES = {
 
 export const isTyping = () => document.activeElement.matches("input[type=text]");
 
-export const isEnter = (event) => event.key === "Enter" && !event.isComposing;
-
 // A `face` is shown in place of the label and key.
 export function button({ label, keys = [], run, isOff, isPressed, repeats }, { face, style } = {}) {
   const properties = {

@@ -1,6 +1,6 @@
 // One question at a time, over the page.
 
-import { h, redraw } from "./dom.js";
+import { h, isEnter, redraw } from "./dom.js";
 import { tidy } from "./words.js";
 
 const MAX_OPTIONS = 60;
@@ -57,7 +57,7 @@ function field(first) {
     value: asked.text,
     oninput: ({ target }) => { asked.text = target.value; },
     onkeydown: (event) => {
-      if (event.key !== "Enter" || event.isComposing) return;
+      if (!isEnter(event)) return;
       event.preventDefault();
       if (first) answer(first.value);
     },

@@ -37,7 +37,7 @@ export function redraw(afterwards) {
 
 export const focusSoon = (selector) => redraw(() => document.querySelector(selector)?.focus());
 
-export const percent = (share) => `${100 * share}%`;
+export const isEnter = (event) => event.key === "Enter" && !event.isComposing;
 
 function patchChildren(parent, children) {
   const wanted = new Map();

@@ -1,8 +1,7 @@
 import { button } from "./commands.js";
 import { h } from "./dom.js";
+import { clamped } from "./numbers.js";
 import { number } from "./words.js";
-
-export const clamped = (value, low, high) => Math.max(Math.min(value, high), low);
 
 // One page of a long list, so that thousands of items stay quick. Pages count from 1.
 export function paged(items, size, wanted, turnTo) {

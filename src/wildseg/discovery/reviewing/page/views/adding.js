@@ -2,9 +2,9 @@
 
 import { newKey, promptOf, setOutline } from "../data/objects.js";
 import { ask } from "../data/server.js";
-import { h, percent, redraw } from "../ui/dom.js";
+import { h, redraw } from "../ui/dom.js";
 import { say } from "../ui/messages.js";
-import { clamped } from "../ui/pager.js";
+import { clamped, percent } from "../ui/numbers.js";
 
 const LEAST_DRAG = 6; // in screen pixels; less is a click
 const STEP = 0.02; // of the picture, for an arrow key
@@ -40,14 +40,23 @@ export class Adding {
   commands() {
     const move = (key, across, down) => [
       { label: `Move the cross ${key}`, keys: [key], repeats: true, run: () => this.#move(across * STEP, down * STEP) },
-      { label: `Nudge it ${key}`, keys: [`Shift+${key}`], repeats: true, run: () => this.#move(across * STEP / 8, down * STEP / 8) },
+      {
+        label: `Nudge it ${key}`,
+        keys: [`Shift+${key}`],
+        repeats: true,
+        run: () => this.#move(across * STEP / 8, down * STEP / 8),
+      },
     ];
     return {
       ...[move("←", -1, 0), move("→", 1, 0), move("↑", 0, -1), move("↓", 0, 1)].flat(),
       click: { label: "Click at the cross", keys: ["Space"], run: () => this.#click(this.#move(0, 0)) },
       corner: { label: "Set a box's corner at the cross", keys: ["B"], run: () => this.#setCorner(this.#move(0, 0)) },
       exclude: {
-        label: "Cut away", keys: ["E"], isPressed: this.#excludes, isOff: this.isEmpty, run: () => { this.#excludes = !this.#excludes; },
+        label: "Cut away",
+        keys: ["E"],
+        isPressed: this.#excludes,
+        isOff: this.isEmpty,
+        run: () => { this.#excludes = !this.#excludes; },
       },
     };
   }

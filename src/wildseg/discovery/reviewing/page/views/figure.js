@@ -1,6 +1,7 @@
 // A photo with its objects drawn over it. Names are the browser's own text, so every script has its glyphs.
 
-import { h, percent } from "../ui/dom.js";
+import { h } from "../ui/dom.js";
+import { percent } from "../ui/numbers.js";
 
 // In shares of the picture, of which a label takes more on a phone.
 const labelRoom = () => (innerWidth < 760 ? [0.4, 0.07] : [0.1, 0.04]);

@@ -1,8 +1,8 @@
 import { classCounts, filters, STATES } from "../data/filters.js";
 import { address, visit } from "../ui/address.js";
-import { button, isEnter } from "../ui/commands.js";
+import { button } from "../ui/commands.js";
 import { choose } from "../ui/dialog.js";
-import { focusSoon, h } from "../ui/dom.js";
+import { focusSoon, h, isEnter } from "../ui/dom.js";
 import { counted, holds, tidy } from "../ui/words.js";
 
 // Filters are dialogs, and not <select>s, which would keep the arrow keys for themselves.
@@ -18,7 +18,10 @@ export class FilterBar {
     const isFiltered = Object.values(filters()).some(Boolean);
     return {
       byClass: {
-        label: address.class ?? "Any class", keys: ["F"], isPressed: Boolean(address.class), run: () => this.#chooseClass(),
+        label: address.class ?? "Any class",
+        keys: ["F"],
+        isPressed: Boolean(address.class),
+        run: () => this.#chooseClass(),
       },
       byState: {
         label: STATES.get(address.state)?.label ?? "Any state",
@@ -38,7 +41,12 @@ export class FilterBar {
 
   draw() {
     const { byClass, byState, clear } = this.commands();
-    return h("div.filters", {}, this.#field(), button(byClass), button(byState), !clear.isOff && button(clear, { face: "✕" }));
+    return h("div.filters", {},
+      this.#field(),
+      button(byClass),
+      button(byState),
+      !clear.isOff && button(clear, { face: "✕" }),
+    );
   }
 
   #field() {
@@ -77,7 +85,8 @@ export class FilterBar {
   }
 
   async #chooseState() {
-    const options = () => [{ label: "Any state", value: null }, ...[...STATES].map(([value, { label }]) => ({ label, value }))];
+    const states = [...STATES].map(([value, { label }]) => ({ label, value }));
+    const options = () => [{ label: "Any state", value: null }, ...states];
     const state = await choose({ title: "Show pictures that are", options });
     if (state !== undefined) this.change({ state });
   }

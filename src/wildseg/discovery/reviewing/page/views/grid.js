@@ -33,7 +33,12 @@ export class GridView {
   }
 
   commands() {
-    const step = (label, key, across, down) => ({ label, keys: [key], repeats: true, run: () => moveFocus(across, down) });
+    const step = (label, key, across, down) => ({
+      label,
+      keys: [key],
+      repeats: true,
+      run: () => moveFocus(across, down),
+    });
     return {
       left: step("Previous picture", "←", -1, 0),
       right: step("Next picture", "→", 1, 0),

@@ -24,5 +24,6 @@ export function pickGroup(title, own) {
 export function pickName(first, second) {
   const names = [...new Set([first.name, second.name].filter(Boolean))];
   if (names.length < 2) return names[0] ?? "";
-  return choose({ title: "Which name should the merged group have?", options: () => names.map((name) => ({ label: name, value: name })) });
+  const options = () => names.map((name) => ({ label: name, value: name }));
+  return choose({ title: "Which name should the merged group have?", options });
 }

@@ -83,7 +83,9 @@ export class GroupsView {
   }
 
   draw() {
-    if (!link.isGrouped) return h("main", { key: "waiting" }, h("p.empty", {}, "The unknown objects are being grouped…"));
+    if (!link.isGrouped) {
+      return h("main", { key: "waiting" }, h("p.empty", {}, "The unknown objects are being grouped…"));
+    }
     const group = this.#opened();
     const commands = this.commands();
     const isReal = group.id !== REMOVED;
@@ -110,7 +112,8 @@ export class GroupsView {
   }
 }
 
-const whyEmpty = () => (groups().length ? "Objects that you take out of a group wait here." : "These results have no unknown objects.");
+const whyEmpty = () =>
+  groups().length ? "Objects that you take out of a group wait here." : "These results have no unknown objects.";
 
 let revealed = null;
 

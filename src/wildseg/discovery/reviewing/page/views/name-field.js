@@ -3,9 +3,8 @@
 import { groupWithId, merge, rename } from "../data/groups.js";
 import { clashOf, faultOf } from "../data/names.js";
 import { address, amend } from "../ui/address.js";
-import { isEnter } from "../ui/commands.js";
 import { choose } from "../ui/dialog.js";
-import { focusSoon, h } from "../ui/dom.js";
+import { focusSoon, h, isEnter } from "../ui/dom.js";
 import { tidy } from "../ui/words.js";
 
 export class NameField {
@@ -69,5 +68,8 @@ function waysOut(group, { other, spelling }) {
     merge(group, other, spelling);
     if (address.view === "groups") amend({ group: other.id });
   };
-  return [{ label: "Join the two groups", value: join }, { label: `Keep them apart, both as “${spelling}”`, value: share }];
+  return [
+    { label: "Join the two groups", value: join },
+    { label: `Keep them apart, both as “${spelling}”`, value: share },
+  ];
 }

@@ -44,7 +44,8 @@ export class PictureView {
     const { picture, scene } = this.#player?.nearest(target) ?? { picture: target, scene: photos.get(target) };
     const objects = scene?.segments ? objectsIn(picture, scene) : [];
     const selected = objects.find(({ key }) => key === address.object);
-    return { picture, scene, objects, selected, colours: coloursOf(picture), isSettled: picture === target && scene?.segments };
+    const isSettled = picture === target && scene?.segments;
+    return { picture, scene, objects, selected, colours: coloursOf(picture), isSettled };
   }
 
   #turnTo(picture) {
@@ -97,12 +98,25 @@ export class PictureView {
         isOff: !isLive || !selected.isUnknown || !selected.guess,
         run: () => setClass(selected, spelt(selected.guess)),
       },
-      markUnknown: { label: "Unknown", keys: ["K"], isOff: !isLive || selected.isUnknown, run: () => setClass(selected, UNKNOWN) },
+      markUnknown: {
+        label: "Unknown",
+        keys: ["K"],
+        isOff: !isLive || selected.isUnknown,
+        run: () => setClass(selected, UNKNOWN),
+      },
       delete: { label: "Delete", keys: ["X", "Delete"], isOff: !isLive, run: () => deleteObject(selected) },
       restore: { label: "Restore", keys: ["R"], isOff: !selected?.isDeleted, run: () => restoreObject(selected) },
-      reshape: { label: "Outline", keys: ["E"], isOff: !isLive || !selected.isAdded, run: () => this.#startAdding(picture, selected.key) },
+      reshape: {
+        label: "Outline",
+        keys: ["E"],
+        isOff: !isLive || !selected.isAdded,
+        run: () => this.#startAdding(picture, selected.key),
+      },
       openGroup: {
-        label: "Its group", keys: ["G"], isOff: !group, run: () => visit({ view: "groups", group: group.id, ...filters() }),
+        label: "Its group",
+        keys: ["G"],
+        isOff: !group,
+        run: () => visit({ view: "groups", group: group.id, ...filters() }),
       },
       follow: {
         label: "Follow",
@@ -124,7 +138,10 @@ export class PictureView {
     const place = passing().indexOf(wanted());
     return h("main.picture", { key: "picture" },
       h("section", {},
-        h("div.toolbar", {}, this.#adding ? this.#addingBar(commands) : pictureBar(commands), this.#stage.buttons(shown)),
+        h("div.toolbar", {},
+          this.#adding ? addingBar(commands) : pictureBar(commands),
+          this.#stage.buttons(shown),
+        ),
         scene?.segments
           ? this.#stage.draw(shown, this.#adding?.tool())
           : h("div.viewport", {}, h("p.empty", { class: scene && "fault" }, scene?.error ?? "Loading…")),
@@ -136,15 +153,13 @@ export class PictureView {
           place >= 0 ? `${number(place + 1)} of ${number(passing().length)}` : "Outside the filter",
           scene?.photo === null && " · The source has moved or changed, so only its labels show.",
         ),
-        this.#adding ? h("p.actions", { id: "hint" }, this.#adding.hint) : objectBar(commands, picture),
+        this.#adding
+          ? h("p.actions", { id: "hint" }, this.#adding.hint)
+          : objectBar(this.#objectCommands(shown), picture),
         this.#stage.list(shown),
         this.#filterBar.draw(),
       ),
     );
-  }
-
-  #addingBar({ name, exclude, done }) {
-    return [button(name, { style: "primary" }), button(exclude), button(done), h("span.rest", {})];
   }
 
   #next(step) {
@@ -194,6 +209,10 @@ export class PictureView {
   }
 }
 
+function addingBar({ name, exclude, done }) {
+  return [button(name, { style: "primary" }), button(exclude), button(done), h("span.rest", {})];
+}
+
 function pictureBar({ leave, previous, next, add, check }) {
   return [
     button(leave, { face: "▦" }),
@@ -205,8 +224,8 @@ function pictureBar({ leave, previous, next, add, check }) {
   ];
 }
 
-function objectBar({ accept, setClass: rename, markUnknown, delete: remove, restore, reshape, openGroup, follow }, picture) {
-  const offered = [rename, accept, markUnknown, remove, restore, reshape, openGroup, follow].filter(({ isOff }) => !isOff);
+function objectBar(commands, picture) {
+  const offered = Object.values(commands).filter(({ isOff }) => !isOff);
   const hint = `Select an object to correct it${picture.video ? " in all its frames, or to follow it" : ""}.`;
   return h("div.actions", {}, offered.length ? offered.map((each) => button(each)) : h("span.quiet", {}, hint));
 }

@@ -4,7 +4,8 @@ import { derived } from "../data/cells.js";
 import { Scenes } from "../data/scenes.js";
 import { address, amend } from "../ui/address.js";
 import { button } from "../ui/commands.js";
-import { h, percent, redraw } from "../ui/dom.js";
+import { h, redraw } from "../ui/dom.js";
+import { percent } from "../ui/numbers.js";
 import { number } from "../ui/words.js";
 
 const READ_AHEAD = 60;
@@ -12,7 +13,8 @@ const LANDMARKS = 120; // frames from all over the video, fetched at leisure, so
 
 const scenes = new Scenes("frame", { lanes: 1, capacity: 500 });
 
-const framesWith = derived((video, key) => video.frames.filter((frame) => frame.objects.some((each) => each.key === key)));
+const framesWith = derived((video, key) =>
+  video.frames.filter((frame) => frame.objects.some((each) => each.key === key)));
 
 export class Player {
   #shown = null;
@@ -48,10 +50,11 @@ export class Player {
   commands(wanted) {
     const frames = this.followed ?? this.video.frames;
     const jump = (label, key, frame) => ({ label, keys: [key], run: () => this.#seek(frame) });
+    const start = wanted.frame < frames.at(-1).frame ? wanted : frames[0];
     return {
       play: this.#clock
         ? { label: "Pause", keys: ["Space"], run: () => this.#seek(this.#shown?.picture ?? wanted) }
-        : { label: "Play", keys: ["Space"], run: () => this.#play(wanted.frame < frames.at(-1).frame ? wanted : frames[0]) },
+        : { label: "Play", keys: ["Space"], run: () => this.#play(start) },
       first: jump("First frame", "Home", frames[0]),
       last: jump("Last frame", "End", frames.at(-1)),
     };
@@ -101,7 +104,9 @@ export class Player {
     const { frames } = this.video;
     const last = (this.followed ?? frames).at(-1).frame;
     const time = performance.now() / 1000 - clock.start;
-    while (clock.frame.frame < last && frames[clock.frame.frame + 1].time <= time) clock.frame = frames[clock.frame.frame + 1];
+    while (clock.frame.frame < last && frames[clock.frame.frame + 1].time <= time) {
+      clock.frame = frames[clock.frame.frame + 1];
+    }
     if (clock.frame.frame >= last) this.pause();
     if (clock.frame.name !== address.picture) amend({ picture: clock.frame.name });
   }

@@ -63,7 +63,7 @@ export class SavedView {
       panel("model", "A model", [button(model, { style: "primary" })],
         "The run's model, taught every object that you have named. It needs no training."),
       panel("labels", "Labels", [button(all), button(checked)],
-        "A COCO data set with your names and corrections, to train a model on. The run's own results stay as they are."),
+        "A COCO data set with your names and corrections, to train a model on. The run's results stay as they are."),
     );
   }
 }

@@ -2,7 +2,7 @@
 
 import { button } from "../ui/commands.js";
 import { h, redraw } from "../ui/dom.js";
-import { clamped } from "../ui/pager.js";
+import { clamped } from "../ui/numbers.js";
 import { figure, labels } from "./figure.js";
 
 const MAX_ZOOM = 16;
@@ -23,14 +23,22 @@ export class Stage {
   commands({ objects, selected }) {
     const listed = objects.toSorted(byKind);
     const place = listed.indexOf(selected);
-    const pick = (label, key, object) => ({ label, keys: [key], repeats: true, run: () => object && this.onSelect(object.key) });
+    const pick = (label, key, object) => ({
+      label,
+      keys: [key],
+      repeats: true,
+      run: () => object && this.onSelect(object.key),
+    });
     const zoomBy = (factor) => () => this.zoomTo(this.zoom * factor);
     return {
       above: pick("Previous object", "↑", listed.at(Math.max(place, 0) - 1)),
       below: pick("Next object", "↓", listed[place + 1] ?? listed[0]),
       deselect: { label: "Select nothing", keys: ["Esc"], isOff: !selected, run: () => this.onSelect(null) },
       overlay: {
-        label: "Overlay", keys: ["O"], isPressed: this.#hasOverlay, run: () => { this.#hasOverlay = !this.#hasOverlay; },
+        label: "Overlay",
+        keys: ["O"],
+        isPressed: this.#hasOverlay,
+        run: () => { this.#hasOverlay = !this.#hasOverlay; },
       },
       zoomIn: { label: "Zoom in", keys: ["+", "="], repeats: true, isOff: this.zoom === MAX_ZOOM, run: zoomBy(2) },
       zoomOut: { label: "Zoom out", keys: ["-"], repeats: true, isOff: this.zoom === 1, run: zoomBy(0.5) },
@@ -60,7 +68,8 @@ export class Stage {
       ...this.#hovering(key),
     });
     const extras = [h("span", {}, labels(scene, visible, colours, [selected?.key, this.#hovered])), tool?.marks];
-    const properties = { id: "stage", class: tool ? "pointing" : selected && "selecting", tabindex: -1, ...tool?.properties };
+    const mode = tool ? "pointing" : selected && "selecting";
+    const properties = { id: "stage", class: mode, tabindex: -1, ...tool?.properties };
     const focus = tool?.focus ?? (selected && middleOf(selected, scene));
     return h("div.viewport", { style: { "--zoom": this.zoom }, ondraw: () => this.#keepInView(focus) },
       figure(scene, visible, colours, { handlers, extras, properties }),
@@ -99,7 +108,8 @@ export class Stage {
 
 const viewport = () => document.querySelector(".viewport");
 
-const middleOf = ({ box: [x, y, width, height] }, scene) => [(x + width / 2) / scene.width, (y + height / 2) / scene.height];
+const middleOf = ({ box: [x, y, width, height] }, scene) =>
+  [(x + width / 2) / scene.width, (y + height / 2) / scene.height];
 
 function centreOn([x, y]) {
   const { scrollWidth, scrollHeight, clientWidth, clientHeight } = viewport();

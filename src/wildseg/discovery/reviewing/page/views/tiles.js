@@ -5,7 +5,8 @@ import { isDeleted, nameOf } from "../data/objects.js";
 import { cropOf, UNKNOWN, unknowns } from "../data/run.js";
 import { address, amend, visit } from "../ui/address.js";
 import { focusSoon, h } from "../ui/dom.js";
-import { clamped, paged } from "../ui/pager.js";
+import { clamped } from "../ui/numbers.js";
+import { paged } from "../ui/pager.js";
 
 const PAGE = 120;
 

@@ -38,7 +38,13 @@ export class TrialView {
   commands(shown = this.#shown()) {
     const step = (label, key, by) => {
       const place = trials.indexOf(shown.trial) + by;
-      return { label, keys: [key], repeats: true, isOff: !trials[place], run: () => amend({ photo: place + 1, object: null }) };
+      return {
+        label,
+        keys: [key],
+        repeats: true,
+        isOff: !trials[place],
+        run: () => amend({ photo: place + 1, object: null }),
+      };
     };
     return {
       choose: { label: "Choose photos…", keys: ["A"], run: () => document.getElementById("files").click() },
@@ -56,17 +62,22 @@ export class TrialView {
       tryPhotos([...target.files]);
       target.value = ""; // else the same file, chosen again, would go unnoticed
     };
-    const waiting = trial ? `Segmenting ${trial.name}…` : "Drop photos here, to see what the newest saved model makes of them.";
+    const accept = "image/*,.heic,.heif";
+    const waiting = trial
+      ? `Segmenting ${trial.name}…`
+      : "Drop photos here, to see what the newest saved model makes of them.";
     return h("main.picture", { key: "trial" },
       h("section", {},
         h("div.toolbar", {},
-          h("input", { id: "files", type: "file", accept: "image/*,.heic,.heif", multiple: true, hidden: true, onchange }),
+          h("input", { id: "files", type: "file", accept, multiple: true, hidden: true, onchange }),
           button(choose, { style: "primary" }),
           trials.length > 1 && [button(previous, { face: "←" }), button(next, { face: "→" })],
           h("span.rest", {}),
           scene && this.#stage.buttons(shown),
         ),
-        scene ? this.#stage.draw(shown) : h("div.viewport", {}, h("p.empty", { class: trial?.error && "fault" }, trial?.error ?? waiting)),
+        scene
+          ? this.#stage.draw(shown)
+          : h("div.viewport", {}, h("p.empty", { class: trial?.error && "fault" }, trial?.error ?? waiting)),
       ),
       scene && h("aside", {},
         h("h2", { id: "title" }, trial.name),
