@@ -14,6 +14,8 @@ export function say(text, { isError = false } = {}) {
   redraw();
 }
 
+export const complain = ({ message: text }) => say(text, { isError: true });
+
 export function clearMessage() {
   shown = null;
   redraw();
@@ -23,4 +25,4 @@ export function message() {
   return h("div.message", { role: "status", class: shown?.isError && "error" }, shown?.text);
 }
 
-addEventListener("unhandledrejection", (event) => say(event.reason.message, { isError: true }));
+addEventListener("unhandledrejection", (event) => complain(event.reason));

@@ -3,7 +3,7 @@
 import { newKey, promptOf, setOutline } from "../data/objects.js";
 import { ask } from "../data/server.js";
 import { h, redraw } from "../ui/dom.js";
-import { say } from "../ui/messages.js";
+import { complain } from "../ui/messages.js";
 import { clamped, percent } from "../ui/numbers.js";
 
 const LEAST_DRAG = 6; // in screen pixels; less is a click
@@ -129,7 +129,7 @@ export class Adding {
 
   #enqueue(task) {
     this.#waiting += 1;
-    this.#queue = this.#queue.then(task).catch((error) => say(error.message, { isError: true })).finally(() => {
+    this.#queue = this.#queue.then(task).catch(complain).finally(() => {
       this.#waiting -= 1;
       redraw();
     });

@@ -5,6 +5,7 @@ import { clashOf, faultOf } from "../data/names.js";
 import { address, amend } from "../ui/address.js";
 import { choose } from "../ui/dialog.js";
 import { focusSoon, h, isEnter } from "../ui/dom.js";
+import { say } from "../ui/messages.js";
 import { tidy } from "../ui/words.js";
 
 export class NameField {
@@ -41,7 +42,7 @@ export class NameField {
     this.#typed = null;
     if (typed === null) return;
     const group = groupWithId(this.id);
-    if (!group) throw new Error(`Not saved: “${typed}”, because its group was changed in another tab`);
+    if (!group) return say(`Not saved: “${typed}”, because its group is gone`, { isError: true });
     const name = tidy(typed);
     const fault = faultOf(name);
     const clash = fault ? { explanation: fault } : clashOf(name, group);

@@ -5,7 +5,7 @@ import { ask } from "../data/server.js";
 import { address } from "../ui/address.js";
 import { button } from "../ui/commands.js";
 import { h, redraw } from "../ui/dom.js";
-import { say } from "../ui/messages.js";
+import { complain, say } from "../ui/messages.js";
 import { counted } from "../ui/words.js";
 
 const USES = { model: "wildseg segment … --model", labels: "wildseg train" };
@@ -29,7 +29,7 @@ async function save(path) {
     await listSaved();
   } catch (error) {
     failure = { path, text: `Not saved: ${error.message}.` };
-    if (address.view !== "saved") say(failure.text, { isError: true });
+    if (address.view !== "saved") complain(error);
   } finally {
     saving = null;
     redraw();
@@ -38,7 +38,7 @@ async function save(path) {
 
 export class SavedView {
   constructor() {
-    listSaved();
+    listSaved().catch(complain);
   }
 
   close() {
