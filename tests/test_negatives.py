@@ -1,5 +1,7 @@
 """How a model of few classes tells other objects from its own."""
 
+from dataclasses import replace
+
 import numpy as np
 from test_species import config
 from words import said
@@ -47,3 +49,11 @@ def test_examples_tell_the_species_of_a_class_of_any_name():
 def test_an_animal_goes_to_another_own_class_only_if_it_clearly_is_one():
     probs = np.concatenate([said(beagle=0.9), said(beagle=0.6, Friesian=0.3), said(Arabian_camel=0.9)])
     assert config().corrected(["cow"] * 3, probs) == ["dog", "cow", "cow"]
+
+
+def test_a_claim_needs_some_support_and_less_if_it_is_small():
+    strict = replace(config(), classes=tuple(replace(c, least_prob=0.05) for c in config().classes))
+    probs = np.concatenate([said(beagle=0.06), said(beagle=0.02), said(beagle=0.02)])
+    claims = ["dog"] * 3, probs, np.array([9, 9, 0.2])
+    assert strict.is_unsupported(*claims).tolist() == [False, True, False]
+    assert not config().is_unsupported(*claims).any()

@@ -45,11 +45,14 @@ class SecondOpinion:
         if self.species:
             names = np.take(class_names, class_indices)
             is_animal = np.isin(names, [entry.name for entry in self.species.classes])
-            if len(rows := np.flatnonzero(is_animal & (areas >= LEAST_BOX_SHARE))):
+            is_doubted = self.species.least_probs(names.tolist()) > 0
+            if len(rows := np.flatnonzero(is_animal & (is_doubted | (areas >= LEAST_BOX_SHARE)))):
                 probs = classify(runners["classifier"], crops(rows))
                 corrected = self.species.corrected(names[rows].tolist(), probs)
                 class_indices[rows] = list(map(class_names.index, corrected))
-                class_indices[rows[self.species.is_foreign(names[rows].tolist(), probs)]] = UNKNOWN_INDEX
+                is_vetoed = self.species.is_foreign(names[rows].tolist(), probs)
+                is_vetoed |= self.species.is_unsupported(corrected, probs, areas[rows] / LEAST_BOX_SHARE)
+                class_indices[rows[is_vetoed]] = UNKNOWN_INDEX
         if self.exemplars:
             pictured = self.exemplars.pictured
             if len(rows := np.flatnonzero(pictured.could_change(classes.things, class_indices, areas))):

@@ -16,14 +16,19 @@ _LEAST_RECOGNISED = 0.1  # the mean probability of a class's kind on its own exa
 # On COCO's training images, these veto 3% of true animals, and 90% of a species that is left out.
 _LEAST_FOREIGN = 0.3
 _FOREIGN_ODDS = 8.0
-_LEAST_ANIMAL = 0.4  # the mean probability of any animal on the examples of a class whose name tells nothing
-_KIND_SHARE = 0.8  # of that, which its kind must hold
+_LEAST_ANIMAL = 0.3  # the mean probability of any animal on the examples of a class whose name tells nothing
+_KIND_SHARE = 0.6  # of that, which its kind must hold: on COCO, a species gets 0.65 up, a subgroup 0.4
 
 
 @dataclass(frozen=True)
 class SpeciesClass:
     name: str
     kind: str  # its names in the table
+    least_prob: float = 0.0  # that its kind must have, where the network may claim what is no animal at all
+
+    def probs(self, probs: np.ndarray) -> np.ndarray:
+        """(N, K) outputs -> (N,) of its kind."""
+        return probs[:, [*_kinds()[self.kind].outputs]].sum(axis=1)
 
 
 @dataclass(frozen=True)
@@ -33,19 +38,28 @@ class SpeciesConfig:
 
     def is_foreign(self, names: Sequence[str], probs: np.ndarray) -> np.ndarray:
         """(N,) bool: which objects, said to be of these classes, are of a species that the model lacks."""
-        kinds = {entry.name: _kinds()[entry.kind] for entry in self.classes}
-        familiar = {output for kind in kinds.values() for output in (*kind.outputs, *kind.above)}
+        kinds = [_kinds()[entry.kind] for entry in self.classes]
+        familiar = {output for kind in kinds for output in (*kind.outputs, *kind.above)}
         foreign = probs[:, sorted(_all_outputs() - familiar)].sum(axis=1)
-        own = np.array([row[[*kinds[name].outputs]].sum() for name, row in zip(names, probs, strict=True)])
-        return _outweighs(foreign, own)
+        return _outweighs(foreign, self._own(names, probs))
+
+    def least_probs(self, names: Sequence[str]) -> np.ndarray:
+        by_name = {entry.name: entry.least_prob for entry in self.classes}
+        return np.array([by_name.get(name, 0.0) for name in names])
+
+    def is_unsupported(self, names: Sequence[str], probs: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
+        """(N,) bool. Less is asked of a small object, whose `sharpness` is below 1."""
+        return self._own(names, probs) < self.least_probs(names) * sharpness.clip(max=1)
 
     def corrected(self, names: Sequence[str], probs: np.ndarray) -> list[str]:
         """The names, changed where an object is clearly of another of the model's own species."""
-        classes = [entry.name for entry in self.classes]
-        shares = np.column_stack([probs[:, [*_kinds()[c.kind].outputs]].sum(axis=1) for c in self.classes])
-        own = shares[range(len(names)), list(map(classes.index, names))]
-        best = np.array(classes)[shares.argmax(axis=1)]
-        return np.where(_outweighs(shares.max(axis=1), own), best, names).tolist()
+        shares = np.column_stack([entry.probs(probs) for entry in self.classes])
+        best = [self.classes[column].name for column in shares.argmax(axis=1)]
+        return np.where(_outweighs(shares.max(axis=1), self._own(names, probs)), best, names).tolist()
+
+    def _own(self, names: Sequence[str], probs: np.ndarray) -> np.ndarray:
+        by_name = {entry.name: entry.probs(probs) for entry in self.classes}
+        return np.array([by_name[name][row] for row, name in enumerate(names)])
 
 
 def _outweighs(other: np.ndarray, own: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -22,7 +23,8 @@ from wildseg.training.corpus import Corpus, training_labels
 from wildseg.training.recipe import Recipe
 
 _TIME_SHARE = 0.1
-_CLASSIFIED = 8  # examples of a class, from which its species is told
+_CLASSIFIED = 12  # examples of a class, from which its species is told
+_LEAST_SUPPORT = 0.1  # of the probability that its kind has on those
 
 
 def gather_second_opinion(corpus: Corpus, recipe: Recipe, device: torch.device) -> SecondOpinion:
@@ -47,8 +49,8 @@ def gather_second_opinion(corpus: Corpus, recipe: Recipe, device: torch.device) 
         if classifier and len(classified[name]) < _CLASSIFIED:
             classified[name].append(classify(runners["classifier"], [example]))
 
-    kinds = {name: recognised_kind(name, np.concatenate(probs)) for name, probs in sorted(classified.items())}
-    species = tuple(SpeciesClass(name, kind) for name, kind in kinds.items() if kind)
+    kinds = {name: _species(name, np.concatenate(rows), recipe) for name, rows in sorted(classified.items())}
+    species = tuple(filter(None, kinds.values()))
     embeddings = {name: np.concatenate(rows) for name, rows in sorted(described.items())}
     classes = tuple(
         ExemplarClass(name, veto_threshold(rows)) if can_veto and not kinds.get(name) else ExemplarClass(name)
@@ -56,6 +58,15 @@ def gather_second_opinion(corpus: Corpus, recipe: Recipe, device: torch.device) 
     )
     exemplars = Exemplars(ExemplarConfig(recipe.network.backbone, classes), embeddings)
     return SecondOpinion(exemplars, SpeciesConfig(classifier, species) if species else None)
+
+
+def _species(name: str, probs: np.ndarray, recipe: Recipe) -> SpeciesClass | None:
+    if not (kind := recognised_kind(name, probs)):
+        return None
+    entry = SpeciesClass(name, kind)
+    if recipe.network.detector:  # it does not take a person for a dog
+        return entry
+    return replace(entry, least_prob=round(_LEAST_SUPPORT * float(entry.probs(probs).mean()), 4))
 
 
 def _examples(corpus: Corpus, recipe: Recipe) -> Iterator[tuple[str, np.ndarray]]:
