@@ -60,7 +60,7 @@ def run_row(row: Row, options: argparse.Namespace) -> None:
     model, results = options.out / row.name / "model", options.out / row.name / "results"
     budget = ["--minutes", row.minutes] if row.minutes else ["--steps", options.steps]
     hidden = ["--unknown", row.split] if row.hides else []
-    plain = ("validation.rounds=1", "exemplars=0", "network.scout_steps=false")  # the methods alone
+    plain = ("validation.rounds=1", "exemplars=0", "network.finder_width=false")  # the methods alone
     changes = [f"--set={change}" for change in (*row.changes, *plain)]
     train = ["train", *options.data, "--out", model, "--cache", options.cache, *budget, *hidden, *changes]
     train.append("--set=validation.own_split=false")  # that split is the one to be scored

@@ -20,6 +20,8 @@ LABELS = {"id2label": dict(enumerate(["sky", "person", "road", "car"]))}
 
 @pytest.fixture(autouse=True)
 def toy_finder(monkeypatch, toy_model):
+    import wildseg.model.export  # noqa: F401 (its default is bound on import)
+
     monkeypatch.setattr("wildseg.model.store.DEFAULT_MODEL", str(toy_model))
 
 

@@ -19,6 +19,7 @@ from wildseg.model.views import ImageView
 from wildseg.networks.reading import FinderCandidates, KnownCandidates, Masks
 
 PAPER = Thresholds()
+PHOTO = np.arange(48, dtype=np.uint8).reshape(4, 4, 3)
 NO_GAP = Thresholds(reject=None)
 
 
@@ -30,11 +31,22 @@ def numbered_masks(boxes):
     return lambda rows: Masks(boxes[rows], np.ones((len(rows), 2, 2), np.float32), rows[:, None])
 
 
-def outcome(probs, objectness, boxes=None, *, found_boxes=None, method="dual-decision", thresholds=PAPER):
+def outcome(
+    probs,
+    objectness,
+    boxes=None,
+    *,
+    found_boxes=None,
+    familiarity=0.0,
+    method="dual-decision",
+    thresholds=PAPER,
+):
     """Each object's row, class index and score. Without `found_boxes`, one head judges the boxes twice."""
     boxes, probs = apart(len(probs)) if boxes is None else np.array(boxes, float), np.array(probs, float)
     found_boxes = boxes if found_boxes is None else found_boxes
-    found = FinderCandidates(found_boxes, np.array(objectness, float), numbered_masks(found_boxes))
+    found = FinderCandidates(
+        found_boxes, np.array(objectness, float), numbered_masks(found_boxes), familiarity
+    )
     classes = ClassTable.of([Category(1, "cat", True)])
     family = SimpleNamespace(method=open_method(MethodConfig(method)), classes=classes)
     seen = ViewReading(
@@ -42,7 +54,7 @@ def outcome(probs, objectness, boxes=None, *, found_boxes=None, method="dual-dec
         SimpleNamespace(pixels=None, found=lambda: found),
         KnownCandidates(boxes, probs, numbered_masks(boxes)),
     )
-    objects = Predictor(family, {}, classes, thresholds).decide(None, [seen]).objects
+    objects = Predictor(family, {}, classes, thresholds).decide(PHOTO, [seen]).objects
     columns = objects.embeddings.ravel(), objects.class_indices, objects.scores.round(9)
     return list(zip(*(column.tolist() for column in columns), strict=True))
 
@@ -74,6 +86,13 @@ def test_with_no_reject_every_real_object_is_known_or_unknown(claims):
 def test_with_no_reject_weak_claims_use_up_no_places():
     classes = [found[1] for found in outcome([[0.3]] * 150, [0.9] * 150, thresholds=NO_GAP)]
     assert classes == [UNKNOWN_INDEX] * 50
+
+
+def test_a_small_object_that_looks_familiar_is_taken_for_a_missed_known_one():
+    boxes = [[0, 0, 0.1, 0.1], [0.1, 0, 0.2, 0.1], [0.2, 0, 0.59, 1]]  # 1%, 1% and 39% of the image
+    options = {"familiarity": np.array([1.0, 0, 1]), "thresholds": replace(NO_GAP, familiar_share=0.01)}
+    found = outcome([[0.0]] * 3, [0.8] * 3, boxes, **options)
+    assert found == [(1, UNKNOWN_INDEX, 0.8), (2, UNKNOWN_INDEX, 0.78)]
 
 
 def test_a_claim_from_another_source_blocks_an_unknown():

@@ -6,6 +6,7 @@ from toys import read_json
 
 import wildseg
 from wildseg import PixelProbs
+from wildseg.media.images import read_image
 from wildseg.methods import METHODS, losses
 from wildseg.methods.method import Method
 from wildseg.methods.rois import Role
@@ -93,5 +94,5 @@ def test_a_toy_method_trains_and_decides(tmp_path, shapes, recipe, monkeypatch):
     changes = {"method.name": "timid", "thresholds.mask_weight": 0}
     model = wildseg.train(shapes, tmp_path, recipe=recipe, unknown="pentagon", steps=3, changes=changes)
     assert any("loss/timid" in point for point in read_json(model / "history.json"))
-    objects = wildseg.load(model, unknown_threshold=0).evidence(np.zeros((96, 128, 3), np.uint8)).objects
+    objects = wildseg.load(model, unknown_threshold=0).evidence(read_image(shapes / "images/1.png")).objects
     assert 0 < objects.scores[objects.is_unknown].max() <= 0.5

@@ -55,7 +55,8 @@ def test_an_object_needs_half_of_the_votes():
     classes = table(["cat", "dog"])
     views = [[(LEFT, 0, 0.9), (RIGHT, 1, 0.99)], [(LEFT, 0, 0.6)], [(LEFT, 1, 0.95)]]
     sources = [evidence(classes, objects=objects) for objects in views]
-    assert outcome(fuse(sources, classes)) == [(0, 0.5)]
+    assert outcome(fuse(sources, classes, are_views=True)) == [(0, 0.5)]
+    assert outcome(fuse(sources, classes)) == [(0, 0.75)]  # no lower than the models' own scores
     assert outcome(fuse(sources, classes, "max")) == [(1, 0.95), (1, 0.99)]
 
 
@@ -63,7 +64,7 @@ def test_a_member_that_knows_the_class_names_anothers_unknown_object():
     both = table(["cat", "camel"])
     stranger = evidence(table(["cat"]), objects=[(LEFT, UNKNOWN_INDEX, 0.9), (RIGHT, UNKNOWN_INDEX, 0.5)])
     expert = evidence(table(["camel"]), objects=[(LEFT, 0, 0.8)])
-    assert outcome(fuse([stranger, expert], both)) == [(1, 0.8), (UNKNOWN_INDEX, 0.25)]
+    assert outcome(fuse([stranger, expert], both)) == [(1, 0.8), (UNKNOWN_INDEX, 0.5)]
 
 
 def test_mirroring_undoes_a_mirrored_view_and_its_padding():
@@ -136,5 +137,5 @@ def test_a_doubtful_known_object_and_its_unknown_twin_keep_their_own_votes():
         return Evidence(PixelProbs(np.ones((2, 1, 1), np.float32) / 2), objects, classes, True)
 
     views = [view((0, 0.4), (UNKNOWN_INDEX, 0.9)), view((UNKNOWN_INDEX, 0.7))]
-    fused = fuse(views, classes, unknowns_apart=True).objects
+    fused = fuse(views, classes, are_views=True, unknowns_apart=True).objects
     assert fused.class_indices.tolist() == [0, UNKNOWN_INDEX] and fused.scores == approx([0.2, 0.8])

@@ -49,6 +49,7 @@ def test_favoured_stuff_takes_the_void_but_no_unknown_object():
     spans = [(4, 6, UNKNOWN_INDEX, 0.9)]
     assert merged([SKY] * 2 + [THING] * 6, spans) == "ss..uu.."
     assert merged([SKY] * 2 + [THING] * 6, spans, stuff_odds=9) == "ssssuuss"  # 0.1 * 9 > 0.8
+    assert merged([SKY] * 8, spans, stuff_odds=9) == "ssssuuss"
 
 
 def test_small_or_doubtful_stuff_stays_void():

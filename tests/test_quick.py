@@ -13,25 +13,7 @@ from wildseg.core.thresholds import Thresholds
 from wildseg.media.images import read_image
 from wildseg.model.decision import Shortlist, accepted
 from wildseg.networks.quick.discriminant import Discriminant
-from wildseg.networks.quick.finder import Finder
 from wildseg.networks.quick.likeness import shared_by_likeness
-from wildseg.networks.quick.scout import Scout
-
-
-def test_the_scout_is_a_running_mean_that_stops():
-    scout = Scout(finder := Finder(8, 8))
-    for value in (1.0, 10.0, 100.0):
-        torch.nn.init.constant_(finder.geometry.bias, value)
-        scout.follow(finder, last_step=2)
-    assert scout.finder.geometry.bias.tolist() == approx([1 + 9 * 8 / 9] * 6)
-
-
-def test_a_trained_scout_is_inherited_as_it_is(tmp_path, shapes, recipe, toy_model):
-    changes = {"start_from": str(toy_model), "network.scout_steps": 100}
-    model = wildseg.train(shapes, tmp_path, recipe=recipe, steps=2, changes=changes)
-    before, after = (load_file(folder / "model.safetensors") for folder in (toy_model, model))
-    for name, is_same in (("scout.finder.geometry.weight", True), ("finder.geometry.weight", False)):
-        assert torch.equal(before[name], after[name]) == is_same
 
 
 def test_a_crisp_mask_lifts_a_doubtful_object_and_a_hazy_one_sinks_a_sure_one():

@@ -274,6 +274,7 @@ def test_a_video_plays_scrubs_and_follows_an_object(served, open_tab):
     enter(page, "f", "wall")
     press(page, "ArrowRight")
     expect(title).to_have_text("clip at 0.04 s")
+    expect(page.locator("#stage img")).to_be_visible()
 
     # A scrub that never rests must still be shown.
     seen = page.evaluate("""async () => {

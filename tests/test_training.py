@@ -68,11 +68,11 @@ def test_the_best_checkpoint_is_kept(tmp_path, shapes, recipe, monkeypatch):
     selection_scores, seen = iter([50.0, 10.0]), []
 
     def validate(predictor, images):
-        seen.append(predictor.runners["heads"].module.finder.geometry.weight.clone())
+        seen.append(predictor.runners["heads"].module.locator.geometry.weight.clone())
         return {"selection_score": next(selection_scores), "images": len(list(images))}
 
     monkeypatch.setattr("wildseg.training.trainer.validate", validate)
-    kept = weights(wildseg.train(shapes, tmp_path, recipe=recipe, steps=4))["finder.geometry.weight"]
+    kept = weights(wildseg.train(shapes, tmp_path, recipe=recipe, steps=4))["locator.geometry.weight"]
     assert torch.equal(kept, seen[0]) and not torch.equal(kept, seen[1])
 
 
@@ -188,7 +188,7 @@ def test_kinds_of_labels_mix_and_an_empty_image_trains(tmp_path, shapes, recipe)
         "road",
     ]
     assert spec["training"]["skipped_steps"] == 0
-    with pytest.raises(WildsegError, match=r"no pixel is labelled: the masks hold only .*blank\.png"):
+    with pytest.raises(WildsegError, match=r"no pixel is labelled: masks such as .*blank\.png hold only"):
         wildseg.train(tmp_path / "masked", tmp_path / "alone", recipe=recipe, steps=2)
 
 
@@ -250,12 +250,12 @@ def test_with_hidden_classes_a_start_is_used_or_refused(tmp_path, shapes, recipe
 
 
 def test_only_class_agnostic_heads_are_inherited(tmp_path, shapes, recipe, toy_model):
-    changes = {"start_from": str(toy_model), "schedule.learning_rate": 0, "network.scout_steps": 1}
+    changes = {"start_from": str(toy_model), "schedule.learning_rate": 0}
     heir = weights(wildseg.train(shapes, tmp_path, recipe=recipe, steps=1, changes=changes))
     differing = {
         name.split(".")[0] for name, value in weights(toy_model).items() if not torch.equal(value, heir[name])
     }
-    assert differing == {"classifier", "stuff", "stuff_detail"}
+    assert differing == {"classifier", "stuff", "stuff_detail", "presence"}
 
 
 def test_boxes_alone_leave_inherited_masks_as_they_are(tmp_path, shapes, recipe, toy_model):
@@ -268,7 +268,7 @@ def test_boxes_alone_leave_inherited_masks_as_they_are(tmp_path, shapes, recipe,
         for name, value in weights(heir).items()
         if torch.equal(value, weights(toy_model)[name])
     }
-    assert kept - {"scout"} == {"masks"}
+    assert kept == {"masks", "finder"}
     orphan = wildseg.train(shapes / "boxes.json", tmp_path / "orphan", **options)
     assert any("loss/mask" in point for point in read_json(orphan / "history.json"))
 

@@ -128,11 +128,13 @@ def write_recipe(parts):
     path = parts / "tiny.toml"
     path.write_text(f"""
 start_from = false
+species_classifier = false
 [network]
 backbone = {json.dumps(str(parts / "dino"))}
 detail = {json.dumps(str(parts / "resnet"))}
 size = {{ pixels = {HEIGHT * WIDTH} }}
 proposals = 50
+finder_width = 64
 [method]
 min_component_side = 8
 [schedule]

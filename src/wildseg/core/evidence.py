@@ -1,6 +1,6 @@
 """What a network hands to the merge: pixel probabilities and decided objects."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import cv2
 import numpy as np
@@ -129,6 +129,12 @@ class Evidence:
     finds_unknowns: bool  # if not, its silence is no vote against an unknown object
     # (N,) bool, if objects that fall just short were asked for: they can continue a track, and are no label.
     is_doubtful: np.ndarray | None = None
+
+    def emptied(self) -> Evidence:
+        """All void, on the same grid."""
+        probs = np.zeros_like(self.pixels.probs)
+        probs[self.pixels.void_channel] = 1
+        return Evidence(replace(self.pixels, probs=probs), Objects.none(), self.classes, self.finds_unknowns)
 
     @property
     def is_sure(self) -> np.ndarray:

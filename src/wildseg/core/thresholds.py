@@ -16,10 +16,11 @@ class Thresholds:
     known: Share = 0.5  # the class probability of a known object
     reject: Share | None = 0.05  # only a candidate with no class above this may be unknown; with none, any
     objectness: Share = 0.45  # and is unknown above this
+    familiar_share: Share = 0.0  # of the image: a familiar object this small loses half of its unknown score
     stuff_score: Share = 0.0  # the mean probability of a stuff segment
     stuff_pixels: Count = 4096  # its area, in pixels of the original image
     stuff_share: Share = 0.0  # and as a share of the image
-    stuff_odds: Annotated[float, Range(1)] = 1.0  # above 1, stuff is painted again at the end, favoured so
+    stuff_odds: Annotated[float, Range(1)] = 1.0  # above 1, stuff is painted last, and favoured so
     small_first: Amount = 0.0  # in the merge's order, the score that an object loses for each e-fold of area
     mask_weight: Amount = 0.0  # how much a crisp mask adds to an object's log-odds, and a hazy one takes
 

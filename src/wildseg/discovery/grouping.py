@@ -1,7 +1,6 @@
 """Group embeddings, with no number of groups given."""
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
 
 _LEAST_COSINE = 0.3  # the mean cosine between two groups that are joined
 _LEAST_BLURRED_COSINE = 0.6  # blur alone makes any two small objects look alike
@@ -39,6 +38,8 @@ def _grouped(embeddings: np.ndarray, least_cosine: float) -> np.ndarray:
 
 
 def _linked(embeddings: np.ndarray, least_cosine: float) -> np.ndarray:
+    from scipy.cluster.hierarchy import fcluster, linkage  # a run that is grouped already opens without it
+
     if len(embeddings) < 2:
         return np.zeros(len(embeddings), int)
     distances = (1 - embeddings @ embeddings.T)[np.triu_indices(len(embeddings), 1)].clip(min=0)

@@ -53,7 +53,7 @@ def teach(
     """
     name = checked_name(name)
     photos, masks = _listed(images), _listed(masks)
-    boxes = [boxes] if len(boxes) and np.isscalar(boxes[0]) else boxes  # type: ignore[list-item]
+    boxes = [boxes] if len(boxes) and np.isscalar(boxes[0]) else boxes
     if out is None:
         raise WildsegError("give `out`, a new folder for the taught model")
     if (results is None) != (group is None):

@@ -18,16 +18,23 @@ _ROOM = 0.1  # an object's masks are summed in its first window, with this much 
 
 
 def fuse(
-    sources: Iterable[Evidence], classes: ClassTable, mode: str = "mean", *, unknowns_apart: bool = False
+    sources: Iterable[Evidence],
+    classes: ClassTable,
+    mode: str = "mean",
+    *,
+    are_views: bool = False,
+    unknowns_apart: bool = False,
 ) -> Evidence:
     """Classes match by name. The first source sets the resolution.
 
     "mean" averages each class over the sources that know it, and keeps an object that at least half of
     them found. With "max", the most confident source decides each pixel and each object.
+    A view that misses an object scores it 0. A model does not, or the mean would fall below the thresholds
+    that have already been applied.
     `unknowns_apart` is for sources that list one object both as doubtfully known and as unknown.
     """
     pixels = _PixelFusion(classes, mode)
-    objects = _ObjectFusion(classes, mode, unknowns_apart)
+    objects = _ObjectFusion(classes, mode, are_views, unknowns_apart)
     finds_unknowns = False
     for source in sources:
         pixels.add(source)
@@ -79,6 +86,7 @@ class _Cluster:
     window_xyxy: np.ndarray
     mask_sum: np.ndarray
     class_scores: np.ndarray  # (things + 1,), with unknown last
+    class_votes: np.ndarray
     embedding: np.ndarray
     window_sum: np.ndarray
     votes: int = 0
@@ -95,7 +103,8 @@ def _on_mean_window(cluster: _Cluster) -> _Cluster:
 
 
 class _ObjectFusion:
-    def __init__(self, classes: ClassTable, mode: str, unknowns_apart: bool) -> None:
+    def __init__(self, classes: ClassTable, mode: str, are_views: bool, unknowns_apart: bool) -> None:
+        self._are_views = are_views
         self._unknowns_apart = unknowns_apart
         self._mode = mode
         self._indices = {c.name: index for index, c in enumerate(classes.things)}
@@ -116,6 +125,7 @@ class _ObjectFusion:
                         window + room,
                         blank,
                         np.zeros_like(self._voters),
+                        np.zeros_like(self._voters),
                         objects.embeddings[row],
                         np.zeros(4),
                     )
@@ -125,6 +135,7 @@ class _ObjectFusion:
             cluster.mask_sum += stretch_mask(mask, window, cluster.window_xyxy, _MASK_SIZE)
             combine = np.maximum if self._mode == "max" else np.add
             cluster.class_scores[index] = combine(cluster.class_scores[index], objects.scores[row])
+            cluster.class_votes[index] += 1
             cluster.window_sum += window
             cluster.votes += 1
 
@@ -140,6 +151,11 @@ class _ObjectFusion:
         if self._mode == "mean":
             support = support / self._voters.clip(min=1)
         best = support.argmax(axis=1)
+        scores = support.max(axis=1)
+        if self._mode == "mean" and not self._are_views:
+            scores = np.array(
+                [c.class_scores[i] / c.class_votes[i] for c, i in zip(clusters, best, strict=True)]
+            )
         # Embeddings of different models cannot be compared, so each object keeps its first.
         embeddings = np.zeros(
             (len(clusters), max((len(c.embedding) for c in clusters), default=0)), np.float32
@@ -152,6 +168,6 @@ class _ObjectFusion:
                 -1, _MASK_SIZE, _MASK_SIZE
             ),
             np.where(best == len(self._indices), UNKNOWN_INDEX, best),
-            support.max(axis=1),
+            scores,
             embeddings,
         )

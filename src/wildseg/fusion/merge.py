@@ -1,4 +1,4 @@
-"""The panoptic merge: known objects, then stuff, then unknown objects."""
+"""The panoptic merge: known objects first, and then stuff and unknown objects where they leave room."""
 
 import math
 from collections.abc import Callable, Collection
@@ -73,14 +73,12 @@ def merge(
     is_unknown = objects.is_unknown[order]
     for index in order[~is_unknown].tolist():
         canvas.add_object(objects, index, classes.things[objects.class_indices[index]])
-    unknowns = [] if options.complete else order[is_unknown].tolist()
-    if unknowns or thresholds.stuff_odds == 1:
+    if thresholds.stuff_odds == 1:  # the paper's order
         canvas.add_stuff(pixels, classes.stuff, thresholds)
-    for index in unknowns:
+    for index in [] if options.complete else order[is_unknown].tolist():
         canvas.add_object(objects, index, classes.unknown)
     if thresholds.stuff_odds > 1:
         # With every object in place, the blurry rim of "thing" around each can go to the stuff beside it.
-        canvas.keep(lambda segment: segment.isthing)
         canvas.add_stuff(pixels.favouring_stuff(thresholds.stuff_odds).smoothed(), classes.stuff, thresholds)
     if options.known_only:  # they were painted all the same, so that no stuff took their place
         canvas.keep(lambda segment: not segment.is_unknown)

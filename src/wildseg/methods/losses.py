@@ -8,6 +8,7 @@ from torch.nn import functional
 
 IGNORE = -1
 _LEAST_COUNT = 5
+_LEAST_PRESENT_CELLS = 8
 _SURE_BACKGROUND = 0.3
 _BACKGROUND_SHARE = 0.6
 
@@ -72,6 +73,13 @@ def dice_loss(pixel_logits: Tensor, labels: Tensor) -> Tensor:
     true = probs.new_zeros(probs.shape[1]).index_add(0, classes, counted.float())
     shared = torch.zeros_like(true).index_add(0, classes, probs.gather(1, classes[:, None])[:, 0])
     return _mean(dice(shared, probs.sum(dim=0) + true)[true > 0])
+
+
+def presence_loss(presence_logits: Tensor, labels: Tensor) -> Tensor:
+    """(S,) logits, and one image's (P,) labels, in which the stuff classes count from 1."""
+    classes = torch.arange(1, len(presence_logits) + 1, device=labels.device)
+    is_present = (labels == classes[:, None]).sum(dim=1) > _LEAST_PRESENT_CELLS
+    return functional.binary_cross_entropy_with_logits(presence_logits, is_present.float())
 
 
 def thingness_loss(thing_logits: Tensor, thing: Tensor, stuff: Tensor, unlabelled: Tensor) -> Tensor:

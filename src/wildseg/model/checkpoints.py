@@ -1,5 +1,6 @@
 """What a checkpoint in transformers' format amounts to as a model: its classes, its sizes and its family."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from wildseg.support.settings import from_table
 
 _KINDS = {"eomt": "eomt", "eomt_dinov3": "eomt", "mask2former": "mask2former", "segformer": "segformer"}
 _LONGEST_SIDE = 4096  # where a processor sets none
+_SHARED_THINGS = 64  # of COCO's 80, since checkpoints spell some otherwise
 
 # The stuff of each data set, by its number of classes and the first of them. All other classes are things.
 _STUFF = {
@@ -54,6 +56,8 @@ def checkpoint_spec(folder: Path, name: str, finder: ModelSpec) -> ModelSpec:
     # Its reading has settled which segments there are; `known` tells those from the doubtful ones.
     known = 0.0 if is_semantic else {"eomt": 0.8, "mask2former": 0.5}[kind]
     thresholds = Thresholds(known, None, finder.thresholds.objectness, stuff_pixels=0)
+    if len(things & coco_things()) < _SHARED_THINGS:  # what is familiar to the finder is then unknown
+        finder = replace(finder, thresholds=replace(finder.thresholds, familiar_share=0.0))
     return ModelSpec(network, MethodConfig("supervised"), thresholds, classes, base=finder.as_finder())
 
 

@@ -1,10 +1,11 @@
 """The dual decision: known if a class claims it, unknown if none does and it is an object all the same."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from wildseg.core.boxes import box_iou, suppress
+from wildseg.core.boxes import box_area, box_iou, suppress
 from wildseg.core.evidence import UNKNOWN_INDEX, Objects
 from wildseg.core.thresholds import Thresholds
 from wildseg.methods.method import Method
@@ -35,6 +36,14 @@ def shortlist_known(known: KnownCandidates, thresholds: Thresholds) -> Shortlist
         rows, classes = np.nonzero((probs > thresholds.reject) | (probs >= thresholds.known))
     kept = suppress(known.boxes_xyxy[rows], probs[rows, classes], classes, _SAME_OBJECT_IOU)[:_MAX_OBJECTS]
     return Shortlist(rows[kept], classes[kept], probs[rows[kept], classes[kept]])
+
+
+def discounted(found: FinderCandidates, thresholds: Thresholds) -> FinderCandidates:
+    """A small object that looks like a known class is mostly a missed one. Large ones are seldom missed."""
+    if not thresholds.familiar_share:
+        return found
+    miss_rates = 1 / (1 + box_area(found.boxes_xyxy) / thresholds.familiar_share)
+    return replace(found, objectness=found.objectness * (1 - found.familiarity * miss_rates))
 
 
 def shortlist_unknown(found: FinderCandidates, known_objects: Objects) -> Shortlist:

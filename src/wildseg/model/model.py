@@ -80,7 +80,7 @@ class Model:
     def segment(self, image: ImageSource, **options: Any) -> Scene: ...
     @overload
     def segment(self, image: Sequence[AnyImage] | Iterator[AnyImage], **options: Any) -> list[Scene]: ...
-    def segment(
+    def segment(  # type: ignore[misc]  # the overloads only tell one image from several
         self,
         image: Any,
         *,

@@ -17,6 +17,7 @@ from wildseg.core.classes import ClassTable
 from wildseg.core.evidence import Evidence, Objects
 from wildseg.core.thresholds import Thresholds
 from wildseg.fusion.ensemble import fuse, mirrored
+from wildseg.media.blank import is_blank
 from wildseg.model import decision
 from wildseg.model.layering import in_classes, layered, unknowns_alone
 from wildseg.model.second_opinion import SecondOpinion
@@ -123,8 +124,12 @@ class Predictor:
         if len(self.views) == 1:
             evidence = next(by_view)
         else:
-            evidence = fuse(by_view, self.family.classes, unknowns_apart=self.thresholds.reject is None)
+            evidence = fuse(
+                by_view, self.family.classes, are_views=True, unknowns_apart=self.thresholds.reject is None
+            )
 
+        if is_blank(photo):  # a network names something all the same
+            evidence = evidence.emptied()
         if self.base:
             evidence = in_classes(evidence, self.classes)
 
@@ -146,7 +151,7 @@ class Predictor:
         objects = decision.accepted(listed, seen.known.masks, thresholds)
         finds_unknowns = self.family.method.finds_unknowns and bool(self.family.classes.things)
         if finds_unknowns and thresholds.objectness < 1:
-            found = seen.reading.found()
+            found = decision.discounted(seen.reading.found(), thresholds)
             if thresholds.reject is None:
                 sure = objects[self.thresholds.accepts(objects.class_indices, objects.scores)]
                 unclaimed = decision.shortlist_unknown(found, sure)
@@ -184,8 +189,9 @@ class Ensemble:
         return (self._fused(map(next, by_member)) for _ in photos)
 
     def _fused(self, by_member: Iterable[Evidence]) -> Evidence:
-        fused = fuse(by_member, self.classes, self.mode)
-        if not self.members[0].keeps_doubtful:
+        keeps_doubtful = self.members[0].keeps_doubtful
+        fused = fuse(by_member, self.classes, self.mode, unknowns_apart=keeps_doubtful)
+        if not keeps_doubtful:
             return fused
         objects = fused.objects
         votes = [member.thresholds.accepts(objects.class_indices, objects.scores) for member in self.members]

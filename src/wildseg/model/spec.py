@@ -55,7 +55,10 @@ class ModelSpec:
 
     def on_base(self, base: ModelSpec) -> ModelSpec:
         """The base's thresholds hold for all but this model's own objects, so that its results stay."""
-        own = {name: getattr(self.thresholds, name) for name in ("known", "reject", "mask_weight")}
+        own = {
+            name: getattr(self.thresholds, name)
+            for name in ("known", "reject", "familiar_share", "mask_weight")
+        }
         return replace(self, base=base, thresholds=replace(base.thresholds, **own))
 
     def graphs(self, trained: Weights) -> list[Graph]:

@@ -46,7 +46,9 @@ class StoredModel:
 
     @property
     def base(self) -> StoredModel | None:
-        return self.spec.base and StoredModel(self.base_folder or self.folder / BASE_FOLDER, self.spec.base)
+        if self.spec.base is None:
+            return None
+        return StoredModel(self.base_folder or self.folder / BASE_FOLDER, self.spec.base)
 
     @property
     def is_exported(self) -> bool:

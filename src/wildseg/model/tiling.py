@@ -42,7 +42,7 @@ class Tiling:
 
     def _seen(self, photo: np.ndarray) -> Iterator[tuple[np.ndarray, Evidence]]:
         longer = max(photo.shape[:2])
-        crowded = []
+        crowded: list[np.ndarray] = []
         for side in _sides(longer, self.side):
             crowded = []
             for tile_xyxy, evidence in self._predicted(photo, _grid(photo.shape, side)):

@@ -6,6 +6,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
+from wildseg.model.migrations import current_weights
 from wildseg.model.store import StoredModel
 from wildseg.networks.network import Network
 from wildseg.support.errors import WildsegError, reason
@@ -24,7 +25,7 @@ def load_network(model: StoredModel) -> Network:
 
 def load_weights(model: StoredModel) -> dict[str, torch.Tensor]:
     try:
-        return load_file(model.folder / WEIGHTS_FILE)
+        return current_weights(load_file(model.folder / WEIGHTS_FILE))
     except (OSError, SafetensorError) as error:
         raise WildsegError(f"{model.folder / WEIGHTS_FILE}: cannot be loaded ({reason(error)})") from error
 

@@ -63,7 +63,10 @@ class NetworkConfig:
     size: ImageSize = ImageSize()
     proposals: Positive = 300  # for each image
     thingness: bool = True  # a map of objects against background; see docs/open-set.md
-    scout_steps: Positive | None = None  # quick: unknown objects come from the heads as of this step
+    presence: bool = False  # quick: each stuff class is also judged as a whole region
+    # quick: of the finder's queries. With none, unknown objects come from the box head.
+    finder_width: Positive | None = None
+    scout_steps: Positive | None = None  # only in stored models that have a scout in its place
     detector: str | None = None  # a DETR that supplies the known objects in place of the class head
     detector_size: ImageSize = ImageSize(800, 1333, None)
     # The rest is for Mask2Former.

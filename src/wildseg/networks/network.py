@@ -29,6 +29,8 @@ class Network(nn.Module, ABC):
         tuple[str, ...]
     ] = ()  # the starts of weights' names; all others serve any classes
 
+    borrows_finder = False  # it keeps one that learnt beside other classes
+
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         self.blueprint = blueprint
@@ -53,9 +55,6 @@ class Network(nn.Module, ABC):
     def mirrored(self, features: Features) -> Features:
         """For a frozen trunk: its features of the mirrored image, without another pass."""
         raise NotImplementedError
-
-    def after_step(self) -> None:
-        pass
 
     def after_training(
         self, examples: Iterable[tuple[Features, Targets]], in_time: Callable[[], bool]

@@ -31,6 +31,12 @@ def middle_mean(grid: Tensor, boxes_xyxy: Tensor, stride: int) -> Tensor:
     return pool_mean(grid[..., None], scaled(boxes_xyxy, 0.5), stride)[:, 0]
 
 
+def mean_under(masks: Tensor, maps: Tensor) -> Tensor:
+    """Soft (R, h, w) masks and (C, h, w) maps -> (R, C)."""
+    weights = masks.flatten(1)
+    return (weights / (weights.sum(dim=1, keepdim=True) + 1e-3)) @ maps.flatten(1).T
+
+
 def pool_each(masks: Tensor, boxes_xyxy: Tensor, stride: int, bins: int) -> Tensor:
     """Each box from its own mask: (R, h, w) -> (R, bins, bins)."""
     across, down = _weights(boxes_xyxy / stride, bins, *masks.shape[1:])

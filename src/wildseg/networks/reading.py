@@ -49,6 +49,8 @@ class FinderCandidates:
     boxes_xyxy: np.ndarray  # (N, 4)
     objectness: np.ndarray  # (N,)
     masks: MaskMaker
+    # (N,): how much each looks like one of the classes beside which the finder learnt
+    familiarity: np.ndarray | float = 0.0
 
 
 class Reading(ABC):

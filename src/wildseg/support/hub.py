@@ -48,7 +48,7 @@ def fetch(name: str, *file_sets: Sequence[str]) -> Path:
         if not files:
             raise FileNotFoundError(name)
         planned = [hf_hub_download(repo, file, revision=revision, dry_run=True) for file in files]
-        size = sum(file.file_size for file in planned if file.will_download)
+        size = sum(file.file_size or 0 for file in planned if file.will_download)
         log.info("Downloading %s (%s MB)", repo, f"{math.ceil(size / 1e6):,}")
         downloaded = [hf_hub_download(repo, file, revision=revision) for file in files]
         return Path(downloaded[0]).parent

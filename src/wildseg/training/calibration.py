@@ -4,12 +4,14 @@ Segments are painted by falling score, so one merge at a low threshold serves al
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from wildseg.core.classes import ClassTable
+from wildseg.core.evidence import UNKNOWN_INDEX
 from wildseg.core.segment import Segment
 from wildseg.core.thresholds import Thresholds
 from wildseg.datasets.hidden import HiddenClasses
@@ -21,10 +23,9 @@ from wildseg.support.files import digest
 from wildseg.training.recipe import Validation
 from wildseg.training.validation import NONE_HIDDEN, HeldOut, matches_of, steady_pq
 
-_KNOWN = (0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
-_STUFF_SCORES = (0.0, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7)
+_SCORES = tuple(percent / 100 for percent in range(15, 100, 5))
+_STUFF_SCORES = (0.0, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
 _STUFF_SHARES = (0.0, 0.002, 0.005, 0.01, 0.02)
-_OBJECTNESS = (0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9)
 _STAND_IN_SHARE = 0.25
 _MIN_TRUE_SEGMENTS = 20  # with fewer, the recipe's threshold is a better guess than the data's
 
@@ -36,51 +37,44 @@ def calibrate(
     predictor: Predictor, images: Iterable[HeldOut], settings: Validation, omissions: list[str]
 ) -> Thresholds:
     """`omissions` gains a line for each threshold that the images are too few to place."""
-    start, classes, method = predictor.thresholds, predictor.classes, predictor.family.method
+    best, classes = predictor.thresholds, predictor.classes
     if not classes.things:  # a semantic model is scored by its pixels, so it drops none
-        return replace(start, stuff_score=0, stuff_pixels=0, stuff_share=0)
-    known: Matches = []
-    stuff: Matches = []
-    real: Matches = []
-    stand_ins: Matches = []
-    closed = start.without_unknowns()
+        return replace(best, stuff_score=0, stuff_pixels=0, stuff_share=0)
+    trials: dict[str, Matches] = defaultdict(list)
     for image in images:
-        seen = next(predictor.read([image.photo], ImageView()))
-        if "known" in settings.calibrate and settings.known_images.items() <= image.sample.tags.items():
-            found = _matches(predictor, image, seen, replace(closed, known=_KNOWN[0]))
-            known += [each for each in found if each[0].segment.isthing and not each[0].segment.is_unknown]
-        if "stuff" in settings.calibrate and image.truth.labels_background:
-            found = _matches(predictor, image, seen, replace(closed, stuff_score=0, stuff_share=0))
-            stuff += [each for each in found if not each[0].segment.isthing]
-        # A method without rejection reports only the classes that it discovered, so none can stand in.
-        if "unknown" in settings.calibrate and method.finds_unknowns and method.needs_rejection:
-            low = replace(start, objectness=_OBJECTNESS[0])
-            real += [each for each in _matches(predictor, image, seen, low) if each[0].segment.is_unknown]
-            stand_ins += _stand_in_matches(predictor, image, seen, low)
+        for name, matches in _trials(predictor, image, settings):
+            trials[name] += matches
+    if "stand-in" in trials and not _are_enough(trials["unknown"]):
+        trials["unknown"] = trials["stand-in"]
 
-    for name, groups in {"known": [known], "stuff": [stuff], "unknown": [real, stand_ins]}.items():
-        if any(groups) and not any(map(_are_enough, groups)):
+    for name in settings.calibrate:
+        if _are_enough(trials[name]):
+            best = _top(_curve(name, best, trials[name], classes), best)
+        elif trials[name]:
             omissions.append(f"Too few held-out segments to calibrate the {name} threshold")
+    return best
 
-    best = start
-    options = [replace(best, known=value) for value in _KNOWN]
-    best = _best(options, best, lambda t: _pq(known, classes, lambda s, _: s.score >= t.known))
-    options = [
-        replace(best, stuff_score=a, stuff_share=b)
-        for a, b in itertools.product(_STUFF_SCORES, _STUFF_SHARES)
-    ]
-    best = _best(
-        options, best, lambda t: _pq(stuff, classes, lambda s, area: t.accepts_stuff(s.score, s.area, area))
-    )
-    # Real unknown objects are the aim, but a few dozen are too few to place the threshold alone.
-    options = [replace(best, objectness=value) for value in _OBJECTNESS]
-    return _best(
-        options,
-        best,
-        lambda t: sum(
-            _pq(unknown, classes, lambda s, _: s.score > t.objectness) for unknown in (real, stand_ins)
-        ),
-    )
+
+def _trials(predictor: Predictor, image: HeldOut, settings: Validation) -> Iterator[tuple[str, Matches]]:
+    """For each threshold, the matches that one image gives when that threshold is at its lowest."""
+    start, method = predictor.thresholds, predictor.family.method
+    seen = next(predictor.read([image.photo], ImageView()))
+    closed = start.without_unknowns()
+    if "known" in settings.calibrate and settings.known_images.items() <= image.sample.tags.items():
+        found = _matches(predictor, image, seen, replace(closed, known=_SCORES[0]))
+        yield "known", [each for each in found if each[0].segment.isthing and not each[0].segment.is_unknown]
+    if "stuff" in settings.calibrate and image.truth.labels_background:
+        found = _matches(predictor, image, seen, replace(closed, stuff_score=0, stuff_share=0))
+        yield "stuff", [each for each in found if not each[0].segment.isthing]
+    # A method without rejection reports only the classes that it discovered, so none can stand in.
+    if "unknown" in settings.calibrate and method.finds_unknowns and method.needs_rejection:
+        low = replace(start, objectness=_SCORES[0])
+        yield (
+            "unknown",
+            [each for each in _matches(predictor, image, seen, low) if each[0].segment.is_unknown],
+        )
+        if not start.familiar_share:  # or the finder would know them for what they are
+            yield "stand-in", _stand_in_matches(predictor, image, seen, low)
 
 
 def _matches(
@@ -112,27 +106,44 @@ def _stand_in_matches(
     ]
 
 
-def _pq(matches: Matches, classes: ClassTable, keeps: Callable[[Segment, int], bool]) -> float:
-    """If only the predictions that `keeps` were made; 0 if there is too little truth to tell."""
+def _curve(name: str, start: Thresholds, matches: Matches, classes: ClassTable) -> dict[Thresholds, float]:
+    """The PQ of each value that the threshold could take."""
+    if name == "stuff":
+        pairs = itertools.product(_STUFF_SCORES, _STUFF_SHARES)
+        options = [replace(start, stuff_score=score, stuff_share=share) for score, share in pairs]
+    elif name == "known":
+        options = [replace(start, known=score) for score in _SCORES]
+    else:
+        options = [replace(start, objectness=score) for score in _SCORES]
+    pqs = [steady_pq(Tally([_thinned(matches, each)], classes, NONE_HIDDEN).counts()) for each in options]
+    if name == "unknown":  # a few dozen objects give a jagged curve
+        pqs = np.convolve(np.pad(pqs, 1, "edge"), np.ones(3) / 3, "valid").tolist()
+    return dict(zip(options, pqs, strict=True))
 
-    def thinned() -> Iterator[Match]:
-        for match, area in matches:
-            if match.predicted is None or keeps(match.predicted, area):
-                yield match
-            elif match.true:
-                yield Match(match.true, None)
 
-    if not _are_enough(matches):
-        return 0.0
-    return steady_pq(Tally([thinned()], classes, NONE_HIDDEN).counts())
+def _thinned(matches: Matches, thresholds: Thresholds) -> Iterator[Match]:
+    """As they would be, had only the predictions that pass been made."""
+    for match, image_area in matches:
+        if match.predicted is None or _passes(match.predicted, image_area, thresholds):
+            yield match
+        elif match.true:
+            yield Match(match.true, None)
+
+
+def _passes(segment: Segment, image_area: int, thresholds: Thresholds) -> bool:
+    if not segment.isthing:
+        return thresholds.accepts_stuff(segment.score, segment.area, image_area)
+    return bool(
+        thresholds.accepts(np.array(UNKNOWN_INDEX if segment.is_unknown else 0), np.array(segment.score))
+    )
 
 
 def _are_enough(matches: Matches) -> bool:
     return sum(match.true is not None for match, _ in matches) >= _MIN_TRUE_SEGMENTS
 
 
-def _best(options: list[Thresholds], start: Thresholds, pq: Callable[[Thresholds], float]) -> Thresholds:
+def _top(curve: dict[Thresholds, float], start: Thresholds) -> Thresholds:
     """Of equally good options the middle one; `start` if none finds anything."""
-    scores = [pq(option) for option in options]
-    best = [option for option, score in zip(options, scores, strict=True) if score == max(scores)]
-    return best[len(best) // 2] if max(scores) > 0 else start
+    top = max(curve.values())
+    best = [option for option, pq in curve.items() if pq == top]
+    return best[len(best) // 2] if top > 0 else start

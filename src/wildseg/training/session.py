@@ -108,6 +108,8 @@ def _train(corpus: Corpus, recipe: Recipe, budget: Budget, out: Path, place: Wor
         return
 
     network.eval()
+    if network.borrows_finder:  # what is familiar to it says nothing of these classes
+        predictor = replace(predictor, thresholds=replace(spec.thresholds, familiar_share=0.0))
     # The rest of the reserve calibrates.
     network.after_training(examples.with_stuff(), budget.clock_for("the last fit", budget.reserve / 3))
     images = held_out_images(corpus, recipe, budget.clock_for("calibration", SAVING_SECONDS))

@@ -152,7 +152,6 @@ class Trainer:
             for group in self.optimizer.param_groups:
                 group["lr"] = group["peak_lr"] * rate_factor(schedule, self.record.step, progress)
             self.optimizer.step()
-            self.network.after_step()
         self.optimizer.zero_grad()
         self.supervision.end_step(self.team)
         self.record.step += 1

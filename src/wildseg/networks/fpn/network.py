@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
 
+from wildseg.methods.rois import VoidMap
 from wildseg.networks.box_coding import HEAD_WEIGHTS, decode, scaled
 from wildseg.networks.fpn.proposals import ProposalField, ProposalLoss
 from wildseg.networks.fpn.reading import class_outputs
 from wildseg.networks.network import Features, Network
 from wildseg.networks.pooling import middle_mean
+from wildseg.networks.targets import Targets
 
 # (N, 4) boxes -> (N,) bool: whether each lies mostly on void.
 VoidTest = Callable[[Tensor], Tensor]
@@ -28,6 +30,16 @@ class Dense:
     pixel_logits: Tensor  # (1 + S + 1, h, w): thing, stuff classes, void
     thing_logits: Tensor  # (h', w'): part of any object, labelled or not, rather than background
     proposals: ProposalField
+    presence_logits: Tensor | None = None  # (S,): each stuff class is in the image at all
+
+    def judged_logits(self) -> Tensor:
+        """`pixel_logits`, lower for the classes that seem absent."""
+        if self.presence_logits is None:
+            return self.pixel_logits.float()
+        return (
+            self.pixel_logits
+            + functional.pad(functional.logsigmoid(self.presence_logits), (1, 1))[:, None, None]
+        )
 
 
 @dataclass
@@ -72,11 +84,15 @@ class PanopticFPN(Network):
     def mask_logits(self, maps: list[Features], windows_xyxy: list[Tensor]) -> Tensor:
         """(R, mask_size, mask_size), class-agnostic."""
 
+    def own_losses(self, features: Features, targets: Targets, void: VoidMap) -> dict[str, Tensor]:
+        """Of one image, for heads that are no part of a Panoptic FPN."""
+        return {}
+
     def run_heads(self, **features: Tensor) -> dict[str, Tensor]:
         dense = self.dense(features)
         field = dense.proposals
         return {
-            "pixel_probs": dense.pixel_logits.float().softmax(dim=0),
+            "pixel_probs": dense.judged_logits().softmax(dim=0),
             "proposals_xyxy": field.boxes_xyxy,
             "proposal_scores": field.logits.sigmoid(),
             "proposal_groups": field.groups(),

@@ -17,6 +17,7 @@ from wildseg.networks.targets import Targets
 
 _SEMANTIC_WEIGHT = 0.5
 _PANOPTIC_DICE_WEIGHT = 1.0
+_PRESENCE_WEIGHT = 4.0
 _MAX_PROPOSAL_LOSS = 10.0
 
 
@@ -49,44 +50,58 @@ class FpnObjective(Objective[PanopticFPN]):
         terms = self._pixel_losses(images, targets)
         if not self.has_things:  # with no label in the pass, other processes still wait for a gradient
             return terms or {"semantic": 0 * images[0].pixel_logits.float().mean()}
+        if self.has_thingness:
+            thingness = [self._thingness_loss(*pair) for pair in zip(images, targets, strict=True)]
+            terms["thingness"] = torch.stack(thingness).mean()
         voids = [self._void_map(*pair) for pair in zip(images, targets, strict=True)]
         rois = [self._rois(*each) for each in zip(images, targets, voids, views, strict=True)]
         terms |= self._proposal_losses(images, targets, voids)
         terms |= self._box_losses(images, targets, rois, views)
-        return terms | self._mask_losses(images, targets, rois)
+        terms |= self._mask_losses(images, targets, rois)
+        own = list(map(self.network.own_losses, features, targets, voids, strict=True))
+        return terms | {name: torch.stack([each[name] for each in own]).mean() for name in own[0]}
 
     def _pixel_losses(self, images: list[Dense], targets: list[Targets]) -> dict[str, Tensor]:
+        step = self.network.pixel_loss_stride // self.network.label_stride
         logits = []
         labels = []
-        thingness = []
-        step = self.network.pixel_loss_stride // self.network.label_stride
+        presence = []
         for image, target in zip(images, targets, strict=True):
-            if target.labels_background:
-                wanted = target.semantic[step // 2 :: step, step // 2 :: step]
-                logits.append(_fitted(image.pixel_logits, wanted).permute(1, 2, 0).flatten(0, 1))
-                labels.append(wanted.flatten().long())
-            if self.has_thingness and self.has_things:
-                cell = len(target.semantic) // len(image.thing_logits)
-                wanted = target.semantic[cell // 2 :: cell, cell // 2 :: cell]
-                void = wanted == self.void_channel
-                is_object = target.instances[cell // 2 :: cell, cell // 2 :: cell] >= 0
-                regions = (
-                    (wanted == THING_CHANNEL) | (void & is_object),
-                    (wanted > THING_CHANNEL) & ~void,
-                    void & ~is_object & (not target.labels_background),
-                )
-                thingness.append(losses.thingness_loss(image.thing_logits, *regions))
-        terms = {"thingness": torch.stack(thingness).mean()} if thingness else {}
-        if logits:
-            wanted = torch.cat(labels)
-            if not self.supervision.trains_void:
-                wanted[wanted == self.void_channel] = losses.IGNORE
-            found = torch.cat(logits).float()
-            terms["semantic"] = _SEMANTIC_WEIGHT * losses.semantic_loss(found, wanted, self.pixel_weights)
-            if self.uses_dice:
-                weight = _PANOPTIC_DICE_WEIGHT if self.has_things else _SEMANTIC_WEIGHT
-                terms["dice"] = weight * losses.dice_loss(found, wanted)
+            if not target.labels_background:
+                continue
+            wanted = target.semantic[step // 2 :: step, step // 2 :: step].long()
+            readings = [image.pixel_logits]
+            if image.presence_logits is not None:
+                readings.append(image.judged_logits())
+                presence.append(losses.presence_loss(image.presence_logits, wanted.flatten()))
+            for reading in readings:
+                logits.append(_fitted(reading, wanted).permute(1, 2, 0).flatten(0, 1))
+                labels.append(wanted.flatten())
+        if not logits:
+            return {}
+        wanted = torch.cat(labels)
+        if not self.supervision.trains_void:
+            wanted[wanted == self.void_channel] = losses.IGNORE
+        found = torch.cat(logits).float()
+        terms = {"semantic": _SEMANTIC_WEIGHT * losses.semantic_loss(found, wanted, self.pixel_weights)}
+        if self.uses_dice:
+            weight = _PANOPTIC_DICE_WEIGHT if self.has_things else _SEMANTIC_WEIGHT
+            terms["dice"] = weight * losses.dice_loss(found, wanted)
+        if presence:
+            terms["presence"] = _PRESENCE_WEIGHT * torch.stack(presence).mean()
         return terms
+
+    def _thingness_loss(self, image: Dense, target: Targets) -> Tensor:
+        cell = len(target.semantic) // len(image.thing_logits)
+        wanted = target.semantic[cell // 2 :: cell, cell // 2 :: cell]
+        void = wanted == self.void_channel
+        is_object = target.instances[cell // 2 :: cell, cell // 2 :: cell] >= 0
+        return losses.thingness_loss(
+            image.thing_logits,
+            thing=(wanted == THING_CHANNEL) | (void & is_object),
+            stuff=(wanted > THING_CHANNEL) & ~void,
+            unlabelled=void & ~is_object & (not target.labels_background),
+        )
 
     def _void_map(self, image: Dense, target: Targets) -> VoidMap:
         """Where stuff is not labelled, void is the unlabelled area that looks like an object."""

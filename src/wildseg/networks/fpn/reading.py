@@ -34,10 +34,20 @@ class FpnReading(Reading):
         return self._box_head[0]
 
     def found(self) -> FinderCandidates:
+        if "finder" in self._runners:
+            return self._found
         return self._scouted if "scout" in self._runners else self._box_head[1]
 
     def masks_in(self, boxes_xyxy: np.ndarray) -> MaskMaker:
         return partial(self._masks.of, boxes_xyxy)
+
+    @cached_property
+    def _found(self) -> FinderCandidates:
+        outputs = self._runners["finder"](self._features)
+        boxes = (outputs["boxes_xyxy"] / self._scale).clip(0, 1)
+        _, known, classless = outputs["kinds"].T
+        objectness = outputs["fit"] * (known + classless)
+        return FinderCandidates(boxes, objectness, self.masks_in(boxes), known / (known + classless + 1e-9))
 
     @cached_property
     def _scouted(self) -> FinderCandidates:

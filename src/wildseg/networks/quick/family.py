@@ -31,16 +31,28 @@ class Quick(FpnFamily):
         super().check(config, method, sampling)
         if config.detail is None:
             raise WildsegError("the quick network needs network.detail")
+        if config.scout_steps:
+            raise WildsegError("network.scout_steps is gone; network.finder_width takes its place")
+        if (config.finder_width or 0) % 64:
+            raise WildsegError("network.finder_width must be a multiple of 64")
+
+    @property
+    def finder_width(self) -> int | None:
+        return self.config.finder_width if self._goes_beyond_the_paper else None
 
     @property
     def has_scout(self) -> bool:
+        return bool(self.config.scout_steps) and self._goes_beyond_the_paper
+
+    @property
+    def _goes_beyond_the_paper(self) -> bool:
         """The other methods are baselines, and stay as published."""
-        return bool(self.method.learns_objectness and self.config.scout_steps and self.classes.things)
+        return self.method.learns_objectness and bool(self.classes.things)
 
     def build(self, *, pretrained: bool) -> Network:
         from wildseg.networks.quick.network import QuickNetwork
 
-        return QuickNetwork(self, has_scout=self.has_scout)
+        return QuickNetwork(self, finder_width=self.finder_width, has_scout=self.has_scout)
 
     def trunk(self) -> Graph:
         parts = self.config.backbone, str(self.config.detail)
@@ -49,6 +61,11 @@ class Quick(FpnFamily):
         return Graph(TRUNK, weights, {"image": IMAGE}, names, features=names, precision="bfloat16")
 
     def graphs(self, trained: Weights) -> list[Graph]:
-        inputs = {"tokens": _GRID, "detail8": _GRID}
-        scout = Graph("scout", trained, inputs, ("boxes_xyxy", "scores"), "run_scout")
-        return super().graphs(trained) + ([scout] if self.has_scout else [])
+        graphs = super().graphs(trained)
+        if self.finder_width:
+            outputs = ("boxes_xyxy", "fit", "kinds")
+            graphs.append(Graph("finder", trained, self.features, outputs, "run_finder"))
+        if self.has_scout:
+            inputs = {"tokens": _GRID, "detail8": _GRID}
+            graphs.append(Graph("scout", trained, inputs, ("boxes_xyxy", "scores"), "run_scout"))
+        return graphs

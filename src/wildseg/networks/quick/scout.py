@@ -1,9 +1,4 @@
-"""The scout: the class-agnostic heads as they were early in training.
-
-Trained for longer, those heads learn which objects have labels, and go blind to the rest.
-"""
-
-import copy
+"""What stored models with `scout_steps` have in place of a finder: their locator, from early in training."""
 
 import torch
 from torch import Tensor, nn
@@ -11,32 +6,19 @@ from torch.nn import functional
 
 from wildseg.networks.box_coding import HEAD_WEIGHTS, centred, decode
 from wildseg.networks.pooling import middle_mean
-from wildseg.networks.quick.finder import Finder
+from wildseg.networks.quick.locator import Locator
 from wildseg.networks.quick.trunk import TOKEN_STRIDE
-
-_RECENT = 8  # the mean is over about the last eighth of the steps
 
 
 class Scout(nn.Module):
-    steps: Tensor
-
-    def __init__(self, finder: Finder) -> None:
+    def __init__(self, token_width: int, detail_width: int) -> None:
         super().__init__()
-        self.finder = copy.deepcopy(finder).requires_grad_(False)
-        self.register_buffer("steps", torch.zeros(()))
-
-    @torch.no_grad()
-    def follow(self, finder: Finder, last_step: int) -> None:
-        """A running mean, which is as steady as weights at the end of a schedule."""
-        if self.steps < last_step:
-            for own, theirs in zip(self.finder.parameters(), finder.parameters(), strict=True):
-                own.lerp_(theirs, _RECENT / (self.steps + _RECENT))
-            self.steps += 1
+        self.locator = Locator(token_width, detail_width)
 
     def forward(self, tokens: Tensor, detail8: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """(count, 4) boxes, and (count,) scores: their objectness times the thingness of their middle."""
-        levels = self.finder.pyramid(tokens, detail8)
-        field = self.finder.proposer(levels)
+        levels = self.locator.pyramid(tokens, detail8)
+        field = self.locator.proposer(levels)
         # In place of suppression, which a graph does badly, a cell that beats its neighbours counts double.
         scores = field.logits.sigmoid()
         ranks = []
@@ -51,9 +33,9 @@ class Scout(nn.Module):
         boxes = functional.pad(field.boxes_xyxy.clamp(min=0).minimum(corner.repeat(2)), (0, 0, 0, count))[
             best
         ]
-        geometry = self.finder.geometry(self.finder.shapes([levels[0][0].contiguous()], [boxes])).float()
+        geometry = self.locator.geometry(self.locator.shapes([levels[0][0].contiguous()], [boxes])).float()
         refined = decode(geometry[:, 2:], boxes, HEAD_WEIGHTS)
-        thing_probs = self.finder.thingness(tokens)[..., 0].float().sigmoid()
+        thing_probs = self.locator.thingness(tokens)[..., 0].float().sigmoid()
         return refined, geometry[:, 0].sigmoid() * middle_mean(thing_probs, refined, TOKEN_STRIDE)
 
 

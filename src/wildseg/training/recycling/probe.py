@@ -63,8 +63,9 @@ def _cells(predictor: Predictor, corpus: Corpus, recipe: Recipe) -> Iterator[tup
         for zoom in dict.fromkeys(recipe.sampling.zooms):
             image = predictor.family.fit(photo, zoom)
             tokens = _tokens(predictor, image)
+            rows, columns, _ = tokens.shape
             truth = make_targets(labels, corpus.classes, image.shape[:2], _LABEL_STRIDE).semantic
-            shares = functional.adaptive_avg_pool2d((truth == channels).float(), tokens.shape[:2])
+            shares = functional.adaptive_avg_pool2d((truth == channels).float(), (rows, columns))
             yield tokens.flatten(0, 1), shares.flatten(1).T
 
 
