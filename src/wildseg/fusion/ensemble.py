@@ -89,7 +89,10 @@ class _Cluster:
     class_votes: np.ndarray
     embedding: np.ndarray
     window_sum: np.ndarray
-    votes: int = 0
+
+    @property
+    def votes(self) -> int:
+        return int(self.class_votes.sum())
 
 
 def _on_mean_window(cluster: _Cluster) -> _Cluster:
@@ -137,7 +140,6 @@ class _ObjectFusion:
             cluster.class_scores[index] = combine(cluster.class_scores[index], objects.scores[row])
             cluster.class_votes[index] += 1
             cluster.window_sum += window
-            cluster.votes += 1
 
     def result(self) -> Objects:
         voters = self._voters[self._as_objects(self._clusters).class_indices]

@@ -19,6 +19,12 @@ SIZE_MULTIPLE = 32
 Side = Annotated[int, Range(SIZE_MULTIPLE, 8192)]
 
 
+def padded_extent(shape: tuple[int, ...]) -> tuple[float, float]:
+    """The share of its padded height and width that an image covers. `shape` starts with its own."""
+    height, width = (side / (side + -side % SIZE_MULTIPLE) for side in shape[:2])
+    return height, width
+
+
 @dataclass(frozen=True)
 class ImageSize:
     """An image is scaled, in proportion, to the largest size that keeps within every bound."""

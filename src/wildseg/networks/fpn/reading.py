@@ -8,7 +8,7 @@ import numpy as np
 from wildseg.core.boxes import suppress
 from wildseg.core.evidence import PixelProbs
 from wildseg.methods.method import BoxScores
-from wildseg.networks.config import SIZE_MULTIPLE, Blueprint
+from wildseg.networks.config import Blueprint, padded_extent
 from wildseg.networks.reading import FinderCandidates, KnownCandidates, MaskMaker, Masks, Reading
 from wildseg.runtime.graph import Runner, Runners, Values
 
@@ -27,8 +27,7 @@ class FpnReading(Reading):
         self._scale = np.array(size_hw[::-1] * 2, np.float32)  # from shares to pixels
         self._dense = runners["heads"](features)
         self._masks = _BoxMasks(runners["masks"], self._dense, self._scale)
-        height, width = (side / (side + -side % SIZE_MULTIPLE) for side in size_hw)
-        self.pixels = PixelProbs(np.ascontiguousarray(self._dense["pixel_probs"]), (height, width))
+        self.pixels = PixelProbs(np.ascontiguousarray(self._dense["pixel_probs"]), padded_extent(size_hw))
 
     def known(self) -> KnownCandidates:
         return self._box_head[0]

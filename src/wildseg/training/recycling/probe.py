@@ -12,7 +12,7 @@ from wildseg.core.evidence import PixelProbs
 from wildseg.media.images import read_image
 from wildseg.model.predictor import Predictor
 from wildseg.model.views import ImageView
-from wildseg.networks.config import SIZE_MULTIPLE
+from wildseg.networks.config import padded_extent
 from wildseg.networks.family import TRUNK
 from wildseg.networks.targets import make_targets
 from wildseg.training.corpus import Corpus, training_labels
@@ -48,8 +48,7 @@ class Probe:
     def _probs(self, photo: np.ndarray, view: ImageView, size_hw: tuple[int, ...]) -> np.ndarray:
         image = view.of(photo, self.predictor.family.fit)
         logits = (_SHARPNESS * _tokens(self.predictor, image) @ self.weights).permute(2, 0, 1)
-        height, width = (side / (side + -side % SIZE_MULTIPLE) for side in image.shape[:2])
-        enlarged = PixelProbs(logits.contiguous().numpy(), (height, width)).unpadded(size_hw)
+        enlarged = PixelProbs(logits.contiguous().numpy(), padded_extent(image.shape)).unpadded(size_hw)
         probs = torch.from_numpy(enlarged).softmax(dim=0).numpy()
         return probs[..., ::-1] if view.is_mirrored else probs
 
