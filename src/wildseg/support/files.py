@@ -42,9 +42,13 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     version = content.pop("format_version", None) if isinstance(content, dict) else None
     if not isinstance(version, int):
         raise WildsegError(f"{path}: not a file of wildseg's: it has no format_version")
+    check_version(path, version, newest)
+    return content
+
+
+def check_version(path: Path, version: int, newest: int) -> None:
     if version > newest:
         raise WildsegError(f"{path}: has format version {version}; upgrade wildseg to open it")
-    return content
 
 
 @contextmanager

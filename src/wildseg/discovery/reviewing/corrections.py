@@ -5,7 +5,7 @@ from wildseg.discovery.reviewing.cells import Cells
 from wildseg.discovery.reviewing.run import Run
 from wildseg.results.journal import Journal
 from wildseg.support.errors import WildsegError, reason
-from wildseg.support.files import digest
+from wildseg.support.files import check_version, digest
 
 FORMAT_VERSION = 1
 
@@ -21,10 +21,7 @@ class CorrectionsFile:
         cells: Cells = {}
         try:
             for entry in Journal(self._folder) if self._folder.exists() else ():
-                if (version := entry["format_version"]) > FORMAT_VERSION:
-                    raise WildsegError(
-                        f"{self._folder}: has format version {version}; upgrade wildseg to open it"
-                    )
+                check_version(self._folder, entry["format_version"], FORMAT_VERSION)
                 cells |= {cell: value for cell, value, seen in entry["cells"] if seen == self._seen(cell)}
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise WildsegError(f"{self._folder}: damaged ({reason(error)})") from error
